@@ -1,0 +1,67 @@
+"""NumPy arrays to and from `Array` messages."""
+
+from collections.abc import Mapping
+from math import prod
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shail_protocol import simulator_pb2 as pb
+from shail_protocol.errors import ShailError
+
+_DTYPES: dict[int, np.dtype[Any]] = {
+    pb.FLOAT64: np.dtype("<f8"),
+    pb.FLOAT32: np.dtype("<f4"),
+    pb.INT64: np.dtype("<i8"),
+    pb.INT32: np.dtype("<i4"),
+    pb.UINT64: np.dtype("<u8"),
+    pb.UINT8: np.dtype("u1"),
+}
+_CODES = {dtype: pb.DType.ValueType(code) for code, dtype in _DTYPES.items()}
+_MOST_AXES = 8
+
+
+def pack(array: NDArray[Any]) -> pb.Array:
+    return pb.Array(dtype=_CODES[array.dtype], shape=array.shape, data=array.tobytes())
+
+
+def pack_all(columns: Mapping[str, NDArray[Any]]) -> dict[str, pb.Array]:
+    return {name: pack(column) for name, column in columns.items()}
+
+
+def unpack(message: pb.Array, name: str, shape: tuple[int | None, ...] | None) -> NDArray[Any]:
+    """A read-only array of finite numbers. None in `shape`, or for it, allows any size."""
+    dtype, found, data = _DTYPES.get(message.dtype), tuple(message.shape), message.data
+    if dtype is None:
+        raise ShailError(f"{name} is missing or has no known dtype. Send an Array with a DType.")
+    if len(found) > _MOST_AXES:
+        raise ShailError(f"{name} has {len(found)} axes. Send at most {_MOST_AXES}.")
+    if shape is not None and found != shape and not _fits(found, shape):
+        raise ShailError(f"{name} has shape {found}, not {str(shape).replace('None', 'any')}.")
+    if not data or len(data) != prod(found) * dtype.itemsize:
+        raise ShailError(
+            f"{name} has {len(data)} bytes for shape {found}. "
+            f"Send at least one number, in {dtype.itemsize} bytes each."
+        )
+    array = np.frombuffer(data, dtype).reshape(found)
+    if dtype.kind == "f" and not np.isfinite(array).all():
+        raise ShailError(f"{name} holds NaN or an infinity. Send finite numbers.")
+    return array
+
+
+def unpack_integers(message: pb.Array, name: str, count: int | None, valid: range) -> NDArray[Any]:
+    """A list of integers that all lie in `valid`."""
+    array = unpack(message, name, (count,))
+    if array.dtype.kind == "f":
+        raise ShailError(f"{name} holds floats. Send integers.")
+    for extreme in int(array.min()), int(array.max()):
+        if extreme not in valid:
+            raise ShailError(f"{name} holds {extreme}. Send {valid[0]} to {valid[-1]}.")
+    return array
+
+
+def _fits(found: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:
+    return len(found) == len(shape) and all(
+        wanted in (size, None) for size, wanted in zip(found, shape, strict=True)
+    )

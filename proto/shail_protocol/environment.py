@@ -1,0 +1,102 @@
+"""What `Describe` says of an environment, as plain records that need no gRPC.
+
+The fields are those of the messages in `simulator.proto`, which explains them.
+"""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from shail_protocol.errors import ShailError, UnknownNameError
+
+RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step", "terminated")
+"""Columns and words of shaping expressions, which no feature or signal may hide."""
+
+
+class Feature(Struct, frozen=True, omit_defaults=True):
+    name: str
+    kind: Literal["REAL", "BINARY"] = "REAL"
+    low: float | None = None
+    high: float | None = None
+
+
+class Signal(Struct, frozen=True):
+    name: str
+    about: str = ""
+    score_only: bool = False
+
+
+class Option(Struct, frozen=True):
+    name: str
+    about: str = ""
+    default_value: str = ""
+
+
+class Expert(Struct, frozen=True):
+    name: str
+    about: str = ""
+    score: str = ""
+    score_per_step: bool = False
+
+
+class Shaping(Struct, frozen=True):
+    name: str
+    expression: str
+
+
+class Environment(Struct, frozen=True):
+    name: str
+    about: str = ""
+    features: tuple[Feature, ...] = ()
+    signals: tuple[Signal, ...] = ()
+    extras: tuple[str, ...] = ()
+    actions: tuple[str, ...] = ()
+    first_action: int = 0
+    horizon: int = 0
+    max_batch: int = 0
+    rollout: bool = False
+    options: tuple[Option, ...] = ()
+    experts: tuple[Expert, ...] = ()
+    shapings: tuple[Shaping, ...] = ()
+    train_episodes: int = 0
+    test_episodes: int = 0
+    score: str = ""
+
+    def __post_init__(self) -> None:
+        for field, least, found in (
+            ("features", 1, len(self.features)),
+            ("actions", 2, len(self.actions)),
+            ("horizon", 1, self.horizon),
+            ("max_batch", 1, self.max_batch),
+        ):
+            if found < least:
+                raise ShailError(f"{self.name} gives {found} for {field}. Give at least {least}.")
+        names = [*self.feature_names, *self.signal_names]
+        for name in names:
+            if not (name.isascii() and name.isidentifier()):
+                raise ShailError(
+                    f"{self.name} has a feature or signal called {name!r}. "
+                    "Use letters, digits and underscores, and start with no digit."
+                )
+        for group in [*names, *self.extras, *RESERVED_NAMES], self.actions:
+            name, uses = Counter(name.lower() for name in group).most_common(1)[0]
+            if uses > 1:
+                raise ShailError(f"{self.name} uses the name {name!r}, which is taken. Rename it.")
+        for score in self.score, *(expert.score for expert in self.experts):
+            if score and score not in self.signal_names:
+                raise UnknownNameError.among("score signal", score, self.signal_names)
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [feature.name for feature in self.features]
+
+    @property
+    def signal_names(self) -> list[str]:
+        return [signal.name for signal in self.signals]
+
+    def expert(self, name: str) -> Expert:
+        experts = {expert.name: expert for expert in self.experts}
+        if name not in experts:
+            raise UnknownNameError.among(f"expert of {self.name}", name, experts)
+        return experts[name]

@@ -1,0 +1,102 @@
+"""Episodes to play and what came of them, as arrays. `simulator.proto` explains the fields."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+Flags = NDArray[np.bool_]
+Seeds = NDArray[np.uint64]
+Columns = dict[str, NDArray[Any]]
+
+RUNNING, TERMINATED, TRUNCATED = range(3)
+
+
+@dataclass(frozen=True)
+class Episodes:
+    environment: str
+    seeds: Seeds
+    columns: tuple[str, ...] = ()
+    test: bool = False
+    horizon: int = 0
+    expert: str = ""
+    options: Mapping[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.seeds)
+
+    def __getitem__(self, part: slice) -> "Episodes":
+        return replace(self, seeds=self.seeds[part])
+
+
+@dataclass(frozen=True)
+class LinearPolicies:
+    weights: Floats  # (policies, actions, features + 1)
+    players: Integers  # (episodes,)
+    sample: bool = False
+
+    def __getitem__(self, part: slice) -> "LinearPolicies":
+        """The policies of these episodes alone."""
+        used, players = np.unique(self.players[part], return_inverse=True)
+        return LinearPolicies(self.weights[used], players, self.sample)
+
+
+class Report(NamedTuple):
+    """One reply of `Play`: a row for each episode that was running."""
+
+    columns: Columns
+    endings: NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Rollouts:
+    """Whole episodes, one after another.
+
+    A column has a row for each state, so one more than the episode has actions. Where
+    `actions` is None, it has instead one row for each episode: its total.
+    """
+
+    lengths: NDArray[Any]
+    endings: NDArray[np.uint8]
+    columns: Columns
+    actions: NDArray[Any] | None = None
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    @property
+    def steps(self) -> int:
+        return int(self.lengths.sum())
+
+    @property
+    def episode_of_step(self) -> Integers:
+        return np.repeat(np.arange(len(self)), self.lengths)
+
+    @property
+    def first_steps(self) -> Integers:
+        """Where each episode starts among the steps."""
+        return np.asarray(np.cumsum(self.lengths) - self.lengths)
+
+    @property
+    def rows_before(self) -> Integers:
+        """For each step, the row of the state that it starts from. The next row is its result."""
+        return np.arange(self.steps) + self.episode_of_step
+
+    @staticmethod
+    def join(parts: Sequence["Rollouts"]) -> "Rollouts":
+        if len(parts) == 1:
+            return parts[0]
+        actions = [part.actions for part in parts if part.actions is not None]
+        return Rollouts(
+            np.concatenate([part.lengths for part in parts]),
+            np.concatenate([part.endings for part in parts]),
+            {
+                name: np.concatenate([part.columns[name] for part in parts])
+                for name in parts[0].columns
+            },
+            np.concatenate(actions) if actions else None,
+        )

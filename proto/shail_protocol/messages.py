@@ -1,0 +1,153 @@
+"""Our records to and from the messages on the wire. Whatever is read is checked."""
+
+from collections.abc import Mapping
+
+import msgspec
+import numpy as np
+from google.protobuf.json_format import MessageToDict, ParseDict
+
+from shail_protocol import simulator_pb2 as pb
+from shail_protocol.arrays import pack, pack_all, unpack, unpack_integers
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import (
+    RUNNING,
+    TERMINATED,
+    TRUNCATED,
+    Columns,
+    Episodes,
+    LinearPolicies,
+    Report,
+    Rollouts,
+)
+from shail_protocol.errors import LimitError, ShailError, UnknownNameError
+
+LARGEST_WEIGHT = 1e150
+"""Beyond this a logit could overflow."""
+
+
+def write_environment(environment: Environment) -> pb.Environment:
+    return ParseDict(msgspec.to_builtins(environment), pb.Environment())
+
+
+def read_environment(message: pb.Environment) -> Environment:
+    try:
+        return msgspec.convert(
+            MessageToDict(message, preserving_proto_field_name=True), Environment
+        )
+    except msgspec.ValidationError as error:
+        raise ShailError(f"The description of {message.name!r} is malformed: {error}.") from None
+
+
+def write_episodes(episodes: Episodes) -> pb.Episodes:
+    return pb.Episodes(
+        environment=episodes.environment,
+        seeds=pack(episodes.seeds),
+        split=pb.TEST if episodes.test else pb.TRAIN,
+        options=episodes.options,
+        horizon=episodes.horizon,
+        columns=episodes.columns,
+        expert=episodes.expert,
+    )
+
+
+def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
+    """The episodes asked for, with their horizon filled in."""
+    seeds = unpack(message.seeds, "seeds", (None,))
+    if seeds.dtype != np.uint64:
+        raise ShailError(f"seeds holds {seeds.dtype}. Send UINT64.")
+    if len(seeds) > environment.max_batch:
+        raise LimitError(
+            f"{len(seeds)} episodes are over the limit of {environment.max_batch} "
+            "(max_batch). Ask for them in several calls."
+        )
+    if message.split not in (pb.TRAIN, pb.TEST):
+        raise ShailError(f"split is {message.split}. Send TRAIN or TEST.")
+    if message.expert:
+        environment.expert(message.expert)
+    elif "advice" in message.columns:
+        raise ShailError("The advice column needs an expert. Name one.")
+    columns = tuple(dict.fromkeys(message.columns))
+    valid = dict.fromkeys(["features", "advice", *environment.signal_names, *environment.extras])
+    for name in columns:
+        if name not in valid:
+            raise UnknownNameError.among("column", name, valid)
+    return Episodes(
+        message.environment,
+        seeds.copy(),
+        columns,
+        test=message.split == pb.TEST,
+        horizon=min(message.horizon or environment.horizon, environment.horizon),
+        expert=message.expert,
+        options=dict(message.options),
+    )
+
+
+def write_policies(policies: LinearPolicies) -> pb.LinearPolicies:
+    players = policies.players.astype(np.uint8 if len(policies.weights) <= 256 else np.int32)
+    return pb.LinearPolicies(
+        weights=pack(policies.weights), players=pack(players), sample=policies.sample
+    )
+
+
+def read_policies(
+    message: pb.LinearPolicies, environment: Environment, episodes: int
+) -> LinearPolicies:
+    shape = None, len(environment.actions), len(environment.features) + 1
+    weights = unpack(message.weights, "weights", shape).astype(np.float64)
+    if np.abs(weights).max() > LARGEST_WEIGHT:
+        raise ShailError(f"weights holds a number beyond {LARGEST_WEIGHT:g}. Scale them down.")
+    players = unpack_integers(message.players, "players", episodes, range(len(weights)))
+    return LinearPolicies(weights, players.astype(np.int64), message.sample)
+
+
+def write_report(report: Report) -> pb.PlayReply:
+    return pb.PlayReply(columns=pack_all(report.columns), endings=pack(report.endings))
+
+
+def read_report(
+    message: pb.PlayReply, environment: Environment, names: tuple[str, ...], rows: int
+) -> Report:
+    endings = unpack_integers(message.endings, "endings", rows, range(RUNNING, TRUNCATED + 1))
+    return Report(_read_columns(message.columns, environment, names, rows), endings)
+
+
+def write_rollouts(rollouts: Rollouts) -> pb.RolloutReply:
+    return pb.RolloutReply(
+        lengths=pack(rollouts.lengths),
+        endings=pack(rollouts.endings),
+        columns=pack_all(rollouts.columns),
+        actions=None if rollouts.actions is None else pack(rollouts.actions),
+    )
+
+
+def read_rollouts(
+    message: pb.RolloutReply, environment: Environment, episodes: Episodes, totals: bool
+) -> Rollouts:
+    horizon = episodes.horizon or environment.horizon
+    lengths = unpack_integers(message.lengths, "lengths", None, range(1, horizon + 1))
+    lengths = lengths.astype(np.int64)
+    count, steps = len(lengths), int(lengths.sum())
+    endings = unpack_integers(message.endings, "endings", count, range(TERMINATED, TRUNCATED + 1))
+    rows = count if totals else count + steps
+    columns = _read_columns(message.columns, environment, episodes.columns, rows)
+    if totals:
+        return Rollouts(lengths, endings, columns)
+    actions = unpack_integers(message.actions, "actions", steps, range(len(environment.actions)))
+    return Rollouts(lengths, endings, columns, actions)
+
+
+def _read_columns(
+    arrays: Mapping[str, pb.Array], environment: Environment, names: tuple[str, ...], rows: int
+) -> Columns:
+    columns = {}
+    for name in names:
+        array, label = arrays.get(name, pb.Array()), f"The column {name!r}"
+        if name == "features":
+            columns[name] = unpack(array, label, (rows, len(environment.features)))
+        elif name == "advice":
+            columns[name] = unpack_integers(array, label, rows, range(len(environment.actions)))
+        elif name in environment.extras:
+            columns[name] = unpack(array, label, (rows, *array.shape[1:]))
+        else:
+            columns[name] = unpack(array, label, (rows,))
+    return columns
