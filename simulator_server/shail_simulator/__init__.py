@@ -1,0 +1,1 @@
+"""The simulator service and its built-in domains."""

@@ -1,0 +1,36 @@
+"""The server that a learner starts for itself: `python -m shail_simulator ENV...`.
+
+It prints one line of JSON, with its address or an error, and serves until its standard input
+closes. That happens however the learner ends, so the server never outlives it.
+"""
+
+import json
+import os
+import sys
+from threading import Thread
+
+
+def main() -> None:
+    handshake = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An environment may print.
+    watcher = Thread(target=_exit_with_parent)
+    watcher.start()
+
+    from shail_protocol.errors import ShailError
+    from shail_simulator.server import find_builders, start_server
+
+    with handshake:
+        try:
+            running = start_server(find_builders(sys.argv[1:]))
+            json.dump({"address": running.address}, handshake)
+        except ShailError as error:
+            json.dump({"error": str(error)}, handshake)
+    watcher.join()
+
+
+def _exit_with_parent() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)
+
+
+main()

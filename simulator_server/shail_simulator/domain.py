@@ -1,0 +1,203 @@
+"""A world made of a compiled step function, as all our own domains are."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shail_protocol import MESSAGE_BYTES
+from shail_protocol.environment import Environment, Option
+from shail_protocol.episodes import (
+    RUNNING,
+    TERMINATED,
+    TRUNCATED,
+    Episodes,
+    Floats,
+    Integers,
+    LinearPolicies,
+    Report,
+    Rollouts,
+    Seeds,
+)
+from shail_protocol.errors import ShailError, UnknownNameError
+from shail_simulator.kernels import ENDED, Step, join_episodes, rollout_kernel
+
+DATA = Path(__file__).parent / "domains" / "data"
+
+MAX_BATCH = 65_536
+
+_CACHED_NUMBERS = 2**15
+"""Lanes that step together hold about this many weights, so that they stay in the CPU's cache."""
+_JOB_MULTIPLICATIONS = 2**24
+"""The work in one job: some milliseconds, so that threads share it and a cancelled call stops."""
+
+
+class Column(NamedTuple):
+    """Where a column lies in the state, and a type that holds its values exactly."""
+
+    first_row: int
+    dtype: type[np.generic] = np.float64
+    width: int | None = None
+
+    @property
+    def rows(self) -> slice:
+        return slice(self.first_row, self.first_row + (self.width or 1))
+
+
+class Teacher(NamedTuple):
+    """An expert: a greedy linear policy over rows of the state, which may be hidden ones."""
+
+    first_row: int
+    weights: Floats  # (actions, rows + 1)
+
+    @classmethod
+    def load(cls, name: str, first_row: int) -> "Teacher":
+        return cls(first_row, np.array(json.loads((DATA / f"{name}.json").read_text())))
+
+    @property
+    def inputs(self) -> Column:
+        return Column(self.first_row, width=self.weights.shape[1] - 1)
+
+    def advise(self, inputs: Floats) -> NDArray[np.uint8]:
+        logits = inputs @ self.weights[:, :-1].T + self.weights[:, -1]
+        return np.asarray(logits.argmax(axis=1), np.uint8)
+
+
+@dataclass(frozen=True)
+class Domain:
+    environment: Environment
+    start: Callable[[Seeds, bool], Floats]
+    """start(seeds, test) gives the first `state[row, lane]`."""
+    step: Step
+    columns: Mapping[str, Column]
+    teachers: Mapping[str, Teacher]
+
+    def batch(self) -> "DomainBatch":
+        return DomainBatch(self)
+
+    def row_bytes(self, columns: tuple[str, ...]) -> int:
+        found = (self.columns.get(name, Column(0, np.uint8)) for name in columns)
+        return sum((column.width or 1) * np.dtype(column.dtype).itemsize for column in found)
+
+    def column(self, name: str, expert: str) -> Column:
+        return self.teachers[expert].inputs if name == "advice" else self.columns[name]
+
+    def rollout_jobs(
+        self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
+    ) -> Iterator[Callable[[], Rollouts]]:
+        first_input = self.columns["features"].first_row
+        if policies is None:
+            first_input, weights = self.teachers[episodes.expert]
+            policies = LinearPolicies(weights[None], np.zeros(len(episodes), np.int64))
+        size = _JOB_MULTIPLICATIONS // (episodes.horizon * policies.weights[0].size)
+        if not totals:
+            episode_bytes = (episodes.horizon + 1) * (self.row_bytes(episodes.columns) + 1) + 9
+            size = min(size, MESSAGE_BYTES // 4 // episode_bytes)
+        size = int(np.clip(size, 1, 4096))
+        for start in range(0, len(episodes), size):
+            part = slice(start, start + size)
+            yield partial(self._roll_out, episodes[part], policies[part], first_input, totals)
+
+    def _roll_out(
+        self, episodes: Episodes, policies: LinearPolicies, first_input: int, totals: bool
+    ) -> Rollouts:
+        count, horizon = len(episodes), episodes.horizon
+        columns = {name: self.column(name, episodes.expert) for name in episodes.columns}
+        rows = np.r_[(np.empty(0, np.int64), *(column.rows for column in columns.values()))]
+        trace = np.empty((count, 1 if totals else horizon + 1, len(rows)))
+        taken = np.empty((count, 0 if totals else horizon), np.int64)
+        lengths, endings = np.empty(count, np.int64), np.empty(count, np.uint8)
+
+        state = self.start(episodes.seeds, episodes.test)
+        weights = policies.weights.transpose(1, 2, 0)
+        lanes = int(np.clip(_CACHED_NUMBERS // policies.weights[0].size // 8 * 8, 16, 256))
+        for start in range(0, count, lanes):
+            block = slice(start, start + lanes)
+            lengths[block], endings[block] = rollout_kernel()(
+                self.step,
+                state[:, block].copy(),
+                episodes.seeds[block].copy(),
+                np.take(weights, policies.players[block], axis=2),
+                first_input,
+                policies.sample,
+                horizon,
+                rows,
+                trace[block],
+                taken[block],
+            )
+        if totals:
+            sums = {name: trace[:, 0, index] for index, name in enumerate(columns)}
+            return Rollouts(lengths.astype(np.int32), endings, sums)
+
+        joined, first = {}, 0
+        for name, column in columns.items():
+            values = np.empty((lengths.sum() + count, column.width or 1), column.dtype)
+            join_episodes(trace, lengths, first, values)
+            joined[name] = self.finish(name, episodes.expert, values)
+            first += values.shape[1]
+        actions = taken.astype(np.uint8)[np.arange(horizon) < lengths[:, None]]
+        return Rollouts(lengths.astype(np.int32), endings, joined, actions)
+
+    def finish(self, name: str, expert: str, values: NDArray[Any]) -> NDArray[Any]:
+        """A column as it is reported, from its rows of the state: (states, width)."""
+        if name == "advice":
+            return self.teachers[expert].advise(values)
+        return values if self.columns[name].width else values[:, 0]
+
+
+class DomainBatch:
+    def __init__(self, domain: Domain) -> None:
+        self._domain = domain
+
+    def reset(self, episodes: Episodes) -> Report:
+        self._episodes, self._seeds, self._time = episodes, episodes.seeds, 0
+        self._state = self._domain.start(episodes.seeds, episodes.test)
+        return self._report()
+
+    def step(self, actions: Integers) -> Report:
+        horizon = self._episodes.horizon
+        self._domain.step(self._state, actions, self._seeds, self._time, horizon, len(actions))
+        self._time += 1
+        return self._report()
+
+    def _report(self) -> Report:
+        columns, expert = {}, self._episodes.expert
+        for name in self._episodes.columns:
+            column = self._domain.column(name, expert)
+            values = self._state[column.rows].T.astype(column.dtype, order="C")
+            columns[name] = self._domain.finish(name, expert, values)
+        ended = self._state[ENDED] != 0
+        otherwise = TRUNCATED if self._time == self._episodes.horizon else RUNNING
+        endings = np.where(ended, np.uint8(TERMINATED), np.uint8(otherwise))
+        if ended.any():
+            self._state, self._seeds = self._state.compress(~ended, axis=1), self._seeds[~ended]
+        return Report(columns, endings)
+
+
+def read_options(
+    given: Mapping[str, str], limits: Mapping[Option, tuple[float, float]]
+) -> list[float]:
+    """The value of each option, which must lie in its limits and have their type."""
+    names = [option.name for option in limits]
+    for name in given:
+        if name not in names:
+            raise UnknownNameError.among("option", name, names)
+    values = []
+    for option, (low, high) in limits.items():
+        text = given.get(option.name, option.default_value)
+        try:
+            value = type(low)(text)
+        except ValueError:
+            value = np.nan
+        if not low <= value <= high:
+            kind = "whole number" if isinstance(low, int) else "number"
+            raise ShailError(
+                f"The option {option.name} is {text[:50]!r}. Give a {kind} from {low} to {high}."
+            )
+        values.append(value)
+    return values

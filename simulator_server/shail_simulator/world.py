@@ -1,0 +1,38 @@
+"""What the service needs of an environment."""
+
+from collections.abc import Callable, Iterator, Mapping
+from typing import Protocol
+
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import Episodes, Integers, LinearPolicies, Report, Rollouts
+
+
+class Batch(Protocol):
+    """Episodes that step together. One that ends is reported once more, and then dropped."""
+
+    def reset(self, episodes: Episodes) -> Report: ...
+
+    def step(self, actions: Integers) -> Report: ...
+
+
+class World(Protocol):
+    """An environment under one choice of options. Requests reach it checked."""
+
+    @property
+    def environment(self) -> Environment: ...
+
+    def batch(self) -> Batch: ...
+
+    def row_bytes(self, columns: tuple[str, ...]) -> int:
+        """The size of these columns for one state."""
+        ...
+
+    def rollout_jobs(
+        self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
+    ) -> Iterator[Callable[[], Rollouts]]:
+        """The rollout cut into jobs that may run on any thread, each of which fills one reply."""
+        ...
+
+
+Builder = Callable[[Mapping[str, str]], World]
+"""Makes a world from a request's options, or refuses them."""
