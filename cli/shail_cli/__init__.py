@@ -1,0 +1,1 @@
+"""The `shail` command: the only place that parses flags and prints."""

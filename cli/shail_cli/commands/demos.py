@@ -1,0 +1,49 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from shail_cli.options import (
+    Address,
+    Env,
+    EnvOptions,
+    Expert,
+    Force,
+    Json,
+    Seed,
+    Timeout,
+    parse_pairs,
+)
+from shail_protocol import REPLY_SECONDS
+
+
+def demos(
+    env: Env,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.csv", help="Where to write.")],
+    pairs: Annotated[int, Option(min=1, help="How many state-action pairs.")] = 100,
+    expert: Expert = None,
+    env_option: EnvOptions = None,
+    seed: Seed = 0,
+    simulator: Address = None,
+    timeout: Timeout = REPLY_SECONDS,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Write a simulated expert's demonstrations to a CSV file."""
+    from shail.launch import Launch
+
+    with Launch([env], simulator, timeout) as launch:
+        from shail.budget import Budget
+        from shail.simulator import Simulator
+        from shail.storage import refuse_to_overwrite
+        from shail_cli.output import pace, print_json, say, showing
+
+        refuse_to_overwrite(output, force)
+        sim, budget = Simulator(launch, env, parse_pairs("--env-option", env_option)), Budget()
+        with showing(lambda: f"demonstrating{pace(budget, pairs)}"):
+            found = sim.demonstrate(pairs, expert, seed, tick=budget.spend)
+            found.save(output, sim.environment, force)
+    if as_json:
+        print_json({"env": env, "expert": found.expert, "pairs": pairs, "file": str(output)})
+    else:
+        say(f"Wrote {pairs:,} simulated pairs of {env} {found.expert} to {output}")

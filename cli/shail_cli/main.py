@@ -1,0 +1,52 @@
+"""The entry point, and the one place where errors become messages and exit codes."""
+
+import os
+import sys
+from typing import Annotated
+
+import typer
+
+from shail_cli.commands import demos, describe, evaluate, serve, train
+from shail_protocol.errors import ShailError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for command in (
+    train.train,
+    evaluate.evaluate,
+    demos.demos,
+    describe.describe,
+    serve.serve,
+):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"shail {version('shail')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Teach a policy from a handful of demonstrations plus a rule of thumb."""
+
+
+def main() -> None:
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach users as our errors.
+    try:
+        app()
+    except (ShailError, OSError) as error:
+        text = "".join(c if c.isprintable() or c == "\n" else "?" for c in str(error))
+        sys.exit(f"Error: {text}")

@@ -1,0 +1,43 @@
+"""Arguments and flags that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from shail_protocol.errors import ShailError
+
+Env = Annotated[
+    str,
+    Argument(metavar="ENV", help="driving, cartpole, handwriting, or a name that --simulator has."),
+]
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `shail train` wrote.")]
+Address = Annotated[
+    str | None,
+    Option(
+        "--simulator",
+        metavar="HOST:PORT",
+        envvar="SHAIL_SIMULATOR",
+        help="A running simulator. Without it, shail starts its own.",
+    ),
+]
+Timeout = Annotated[float, Option(help="Seconds that the simulator may take over one reply.")]
+EnvOptions = Annotated[
+    list[str] | None,
+    Option("--env-option", metavar="KEY=VALUE", help="A setting of the simulator. Repeatable."),
+]
+Expert = Annotated[str | None, Option(help="A simulated expert. By default the first.")]
+Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
+Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
+
+
+def parse_pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
+    """{KEY: VALUE} from the uses of a repeatable KEY=VALUE flag."""
+    pairs = {}
+    for text in texts or []:
+        key, equals, value = text.partition("=")
+        if not (equals and key.strip()):
+            raise ShailError(f"{flag} got {text!r}. Write KEY=VALUE.")
+        pairs[key.strip()] = value.strip()
+    return pairs

@@ -1,0 +1,160 @@
+"""Rewards made from a simulator's columns: shaping rewards and scores alike."""
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from shail.expressions import Expression
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import TERMINATED, Columns, Floats, Integers, Rollouts
+from shail_protocol.errors import ShailError, UnknownNameError
+
+RewardFunction = Callable[["Steps"], ArrayLike]
+
+
+@dataclass(frozen=True, eq=False)
+class Steps(Mapping[str, Floats]):
+    """Steps of episodes, by name: signals, features, `action`, `step` and `terminated`.
+
+    Each is an array of floats with a number for each step. Features are those of the state
+    that the step led to, and `steps["features"]` holds them all.
+    """
+
+    environment: Environment
+    after: Columns
+    actions: NDArray[Any]
+    times: Integers
+    terminated: NDArray[np.bool_]
+
+    @classmethod
+    def of(cls, environment: Environment, rollouts: Rollouts) -> "Steps":
+        assert rollouts.actions is not None
+        episode, results = rollouts.episode_of_step, rollouts.rows_before + 1
+        times = np.arange(rollouts.steps) - rollouts.first_steps[episode]
+        last = times == rollouts.lengths[episode] - 1
+        after = {name: column[results] for name, column in rollouts.columns.items()}
+        terminated = last & (rollouts.endings[episode] == TERMINATED)
+        return cls(environment, after, rollouts.actions, times, terminated)
+
+    def __getitem__(self, name: str) -> Floats:
+        if name == "action":
+            return self.actions.astype(np.float64) + self.environment.first_action
+        if name in ("step", "terminated"):
+            return (self.times if name == "step" else self.terminated).astype(np.float64)
+        if name in self._feature_columns:
+            return self.after["features"][:, self._feature_columns[name]].astype(np.float64)
+        return self.after[name].astype(np.float64)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.after, *self._feature_columns, "action", "step", "terminated"])
+
+    def __len__(self) -> int:
+        return len(list(iter(self)))
+
+    @cached_property
+    def _feature_columns(self) -> dict[str, int]:
+        names = self.environment.feature_names if "features" in self.after else []
+        return {name: index for index, name in enumerate(names)}
+
+
+class Reward:
+    """An expression or a function of `Steps`, with the columns that it needs."""
+
+    def __init__(self, source: str | RewardFunction, environment: Environment, role: str) -> None:
+        self._source: Expression | RewardFunction
+        self._environment, self._role = environment, role
+        hidden = [s.name for s in environment.signals if s.score_only and role == "shaping"]
+        signals = [name for name in environment.signal_names if name not in hidden]
+        if callable(source):
+            self._source, self.text = source, f"{getattr(source, '__name__', 'function')}()"
+            self.columns, self.is_affine = ("features", *signals), False
+            return
+
+        names = [*signals, "action", "step", "terminated", *environment.feature_names, *hidden]
+        self._source = expression = Expression(source, names)
+        for name in expression.names.intersection(hidden):
+            raise ShailError(
+                f"{name} is a teacher's true reward, which is only for reports. "
+                f"Make the shaping reward from features, or from: {', '.join(signals)}."
+            )
+        self.text, self.is_affine = expression.text, expression.is_affine(signals)
+        self.columns = tuple(name for name in signals if name in expression.names)
+        if expression.names.intersection(environment.feature_names):
+            self.columns += ("features",)
+
+    def of_steps(self, steps: Steps, episodes: Integers) -> Floats:
+        """The reward of each step. `episodes` numbers their episodes, for the sake of errors."""
+        source = self._source
+        values = source(steps.__getitem__) if isinstance(source, Expression) else self._call(steps)
+        try:
+            rewards = np.broadcast_to(np.asarray(values, np.float64), episodes.shape)
+        except (TypeError, ValueError):
+            raise ShailError(
+                f"The {self._role} {self.text} must give a number for each of the "
+                f"{len(episodes)} steps. It gave a {type(values).__name__} that does not fit."
+            ) from None
+        if not (np.abs(rewards) < 1e100).all():
+            at = int(np.argmin(np.abs(rewards) < 1e100))
+            part = self.text
+            if isinstance(source, Expression):
+                part = source.culprit(lambda name: steps[name][at])
+            raise ShailError(
+                f"The {self._role} {self.text!r} gave {rewards[at]} in episode {episodes[at]}, "
+                f"step {steps.times[at]}, at {part}. Make it a finite number: "
+                "a large penalty, such as -100, rules a move out."
+            )
+        return rewards
+
+    def of_episodes(self, rollouts: Rollouts) -> Floats:
+        """Each episode's total, from its steps or, if the reward is affine, from its totals."""
+        if rollouts.actions is not None:
+            rewards = self.of_steps(Steps.of(self._environment, rollouts), rollouts.episode_of_step)
+            return np.add.reduceat(rewards, rollouts.first_steps)
+        assert isinstance(self._source, Expression)
+        constant = self._source(lambda name: 0.0)
+        totals = self._source(lambda name: rollouts.columns[name].astype(np.float64))
+        if not np.all(np.abs(totals) < 1e100):
+            part = self._source.culprit(lambda name: 1.0)
+            raise ShailError(
+                f"The {self._role} {self.text!r} gives no finite number, at {part}. Mend that part."
+            )
+        return np.asarray(totals + (rollouts.lengths - 1) * constant, np.float64)
+
+    def _call(self, steps: Steps) -> ArrayLike:
+        assert not isinstance(self._source, Expression)
+        # Other columns may be at hand, but a shaping reward never sees a score.
+        allowed = {name: steps.after[name] for name in self.columns}
+        steps = Steps(steps.environment, allowed, steps.actions, steps.times, steps.terminated)
+        try:
+            return self._source(steps)
+        except KeyError as error:
+            raise UnknownNameError.among("signal or feature", str(error.args[0]), steps) from error
+
+
+def shaping_reward(source: str | RewardFunction | None, environment: Environment) -> Reward:
+    """From an expression, a function, or the name of a suggestion. None is the first of those."""
+    suggested = {shaping.name: shaping.expression for shaping in environment.shapings}
+    if source is None:
+        if not suggested:
+            raise ShailError(
+                f"{environment.name} suggests no shaping reward. Give one with --shaping: "
+                f"`shail describe {environment.name}` lists what it can use."
+            )
+        source = environment.shapings[0].expression
+    elif isinstance(source, str):
+        known = (
+            *environment.signal_names,
+            *environment.feature_names,
+            "action",
+            "step",
+            "terminated",
+        )
+        if source.isidentifier() and source not in (*suggested, *known):
+            names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
+            raise UnknownNameError.among("shaping reward or signal", source, names)
+        source = suggested.get(source, source)
+    return Reward(source, environment, "shaping")

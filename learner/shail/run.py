@@ -1,0 +1,121 @@
+"""What training gives back, and the folder that holds it."""
+
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from shail.demonstrations import Demonstrations
+from shail.policy import Policy, load_policy
+from shail.readers import load_demonstrations
+from shail.replays import Replay, load_replays, save_replays
+from shail.settings import Settings
+from shail.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
+from shail_protocol.errors import ShailError
+
+
+class Result(Struct):
+    """How a policy or an expert did. What cannot be known is None."""
+
+    train_accuracy: float | None = None
+    test_accuracy: float | None = None
+    shaping_value: float | None = None
+    score: float | None = None
+    score_ci: float | None = None
+    """Half the width of a 95% confidence interval."""
+    shaping_ci: float | None = None
+    episode_length: float | None = None
+    signals: dict[str, float] = {}
+    """Each signal's mean total in an episode."""
+    episodes: int = 0
+    simulator_steps: int = 0
+
+
+class Summary(Struct, kw_only=True):
+    env: str
+    method: str
+    pairs: int
+    seed: int
+    shaping: str
+    shaping_is_score: bool
+    reference: str
+    log_likelihood: float
+    best_log_likelihood: float
+    floor: float
+    feasible: bool
+    simulator_steps: int
+    seconds: float
+    stopped_by: str
+    """converged, max_steps, max_seconds, interrupt or simulator_error."""
+    curve: list[tuple[int, float]]
+    """The solver's own estimate of the shaping value, against simulator steps."""
+    results: dict[str, Result]
+    """For `policy`, `il` and `expert`."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Run:
+    policy: Policy
+    il: Policy
+    """What cloning makes of the same demonstrations."""
+    demonstrations: Demonstrations
+    settings: Settings
+    summary: Summary
+    replays: dict[str, Replay]
+    """A few episodes of `policy`, `il` and `expert`, on the same seeds."""
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
+
+    def save(self, path: PathLike, force: bool = False) -> None:
+        """Write a run folder, which appears whole or not at all."""
+        path = Path(path).resolve()
+        require_room(path, force)
+        with staged(path) as draft:
+            draft.mkdir()
+            write_json(draft / "policy.json", self.policy, indent=0)
+            write_json(draft / "il.json", self.il, indent=0)
+            write_json(draft / "settings.json", self.settings)
+            write_json(draft / "summary.json", self.summary)
+            self.demonstrations.save(draft / "demonstrations.csv", self.settings.environment)
+            save_replays(draft / "rollouts.npz", self.replays)
+            earlier = _set_aside(path, draft)
+        if earlier:
+            shutil.rmtree(earlier)
+
+
+def require_room(path: Path, force: bool) -> None:
+    """Refuse a place that holds anything but an earlier run, and that too without `force`."""
+    if not path.exists() or (path.is_dir() and not any(path.iterdir())):
+        return
+    if not all((path / name).is_file() for name in ("summary.json", "policy.json")):
+        raise ShailError(f"{path} exists and is not a run folder. Choose another name.")
+    refuse_to_overwrite(path, force)
+
+
+def _set_aside(path: Path, draft: Path) -> Path | None:
+    """Move an earlier run out of the way. Files that the user put in it carry over."""
+    if not path.exists():
+        return None
+    ours = [file.name for file in draft.iterdir()]
+
+    def skipped(folder: str, names: list[str]) -> list[str]:
+        return ours if Path(folder) == path else []
+
+    shutil.copytree(path, draft, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+    return path.rename(draft.with_name(f"{draft.name}.old"))
+
+
+def load_run(path: PathLike) -> Run:
+    folder = Path(path)
+    settings = read_json(folder / "settings.json", Settings)
+    pairs = load_demonstrations(folder / "demonstrations.csv", settings)
+    return Run(
+        load_policy(folder / "policy.json"),
+        load_policy(folder / "il.json"),
+        pairs,
+        settings,
+        read_json(folder / "summary.json", Summary),
+        load_replays(folder / "rollouts.npz"),
+    )

@@ -1,0 +1,83 @@
+"""Files that appear whole or not at all, and JSON that carries its format's version."""
+
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import numpy as np
+
+from shail_protocol.errors import ShailError
+
+FORMAT_VERSION = 1
+
+Record = TypeVar("Record")
+PathLike = str | os.PathLike[str]
+
+
+class _Versioned(msgspec.Struct):
+    format_version: int
+
+
+def refuse_to_overwrite(path: Path, force: bool) -> None:
+    if path.exists() and not force:
+        raise ShailError(f"{path} exists. Choose another name, or pass --force to replace it.")
+
+
+@contextmanager
+def staged(path: Path) -> Iterator[Path]:
+    """A hidden name beside `path` to write a file or folder under. Success renames it to `path`."""
+    draft = path.parent / f".{secrets.token_hex(4)}.{path.name}"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        draft.replace(path)
+    except OSError as error:
+        raise ShailError(
+            f"Cannot write {path}: {error.strerror or error}. Mend that, or choose another place."
+        ) from None
+    finally:
+        if draft.is_dir():
+            shutil.rmtree(draft, ignore_errors=True)
+        elif draft.exists():
+            draft.unlink()
+
+
+def to_json(record: Any) -> bytes:
+    """NumPy's arrays and numbers become plain ones."""
+    return msgspec.json.encode(record, enc_hook=lambda array: array.tolist())
+
+
+def versioned(record: msgspec.Struct) -> dict[str, Any]:
+    return {"format_version": FORMAT_VERSION, **msgspec.structs.asdict(record)}
+
+
+def write_json(path: Path, record: msgspec.Struct, indent: int = 2) -> None:
+    path.write_bytes(msgspec.json.format(to_json(versioned(record)), indent=indent) + b"\n")
+
+
+def read_json(path: Path, kind: type[Record]) -> Record:
+    try:
+        text = path.read_bytes()
+        require_known_version(path, msgspec.json.decode(text, type=_Versioned).format_version)
+        return msgspec.json.decode(text, type=kind, dec_hook=lambda _, rows: np.array(rows, float))
+    except OSError as error:
+        raise ShailError(
+            f"Cannot read {path}: {error.strerror}. Give a folder that `shail train` wrote."
+        ) from None
+    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+        raise ShailError(
+            f"{path} is damaged, or is not shail's: {error}. Restore it, or train again."
+        ) from None
+
+
+def require_known_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise ShailError(
+            f"{path} has format version {version}, and this shail reads up to {FORMAT_VERSION}. "
+            "Upgrade shail."
+        )
