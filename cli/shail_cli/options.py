@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -9,7 +9,7 @@ from shail_protocol.errors import ShailError
 
 Env = Annotated[
     str,
-    Argument(metavar="ENV", help="driving, cartpole, handwriting, or a name that --simulator has."),
+    Argument(metavar="ENV", help="driving, cartpole, handwriting, gym:ID, or a simulator's own."),
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `shail train` wrote.")]
 Address = Annotated[
@@ -26,7 +26,17 @@ EnvOptions = Annotated[
     list[str] | None,
     Option("--env-option", metavar="KEY=VALUE", help="A setting of the simulator. Repeatable."),
 ]
-Expert = Annotated[str | None, Option(help="A simulated expert. By default the first.")]
+Horizon = Annotated[int | None, Option(min=1, help="Cut episodes short after this many steps.")]
+Expert = Annotated[
+    str | None,
+    Option(metavar="NAME|module:function", help="A simulated expert. By default the first."),
+]
+Columns = Annotated[
+    str | None, Option(metavar="NAME,...", help="Which columns of your files hold the features.")
+]
+TestDemos = Annotated[
+    list[Path] | None, Option(metavar="FILE", help="Held-out demonstrations, for test accuracy.")
+]
 Seed = Annotated[int, Option(min=0, help="The same seed gives the same result.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON object.")]
 Force = Annotated[bool, Option("--force", help="Replace the output if it exists.")]
@@ -41,3 +51,10 @@ def parse_pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
             raise ShailError(f"{flag} got {text!r}. Write KEY=VALUE.")
         pairs[key.strip()] = value.strip()
     return pairs
+
+
+def name_or_code(text: str | None) -> Any:
+    """The function that `module:function` names, or any other text as it is."""
+    from shail_protocol.plugins import load_code, names_code
+
+    return load_code(text) if text and names_code(text) else text

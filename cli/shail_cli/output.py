@@ -49,6 +49,12 @@ def print_results(results: Mapping[str, Result]) -> None:
     }
     for label, cell in rows.items():
         grid.add_row(label, *map(cell, results.values()))
+    actions = dict.fromkeys(action for result in results.values() for action in result.recall)
+    if len(actions) <= 10:
+        for action in actions:
+            grid.add_row(
+                f"recall of {action}", *(_share(r.recall.get(action)) for r in results.values())
+            )
     out.print(grid)
 
 

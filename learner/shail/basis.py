@@ -8,8 +8,8 @@ from scipy.spatial.distance import pdist
 from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import StandardScaler
 
-from shail.feature_maps import FeatureMap, Linear, Poly2, Rbf
-from shail.policy import Policy
+from shail.encoding import Encoding
+from shail.feature_maps import Poly2, Rbf
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import LimitError
@@ -21,25 +21,18 @@ MOST_CENTRES = 2000
 
 @dataclass(frozen=True)
 class Basis:
-    """Training sees feature_map(features) @ mixing. A policy has the mixing in its weights."""
+    """Training sees encoding(features) @ mixing. A policy has the mixing in its weights."""
 
-    environment: Environment
-    feature_map: FeatureMap
-    mixing: Floats | sparse.csr_array
+    encoding: Encoding
+    mixing: Floats | sparse.csc_array
 
     def __call__(self, features: Floats) -> Floats:
-        return np.ascontiguousarray(self.feature_map(features) @ self.mixing)
+        return np.ascontiguousarray(self.encoding(features) @ self.mixing)
 
     def fold(self, weights: Floats) -> Floats:
-        """From weights (..., inputs) in this basis to weights on the bare feature map."""
+        """From weights (..., inputs) in this basis to weights on the bare encoding."""
         folded = weights.reshape(-1, weights.shape[-1]) @ self.mixing.T
         return np.ascontiguousarray(folded).reshape(weights.shape)
-
-    def policy(self, weights: Floats) -> Policy:
-        env = self.environment
-        return Policy(
-            env.features, env.actions, env.first_action, self.feature_map, self.fold(weights)
-        )
 
 
 def standardisation(features: Floats) -> tuple[Floats, Floats]:
@@ -52,7 +45,8 @@ def standardisation(features: Floats) -> tuple[Floats, Floats]:
 def fit_basis(
     kind: str, environment: Environment, features: Floats, rng: np.random.Generator
 ) -> Basis:
-    pairs, count = features.shape
+    plain = Encoding(environment.features)
+    pairs, count = len(features), len(plain.names)
     centres = min(pairs, MOST_CENTRES)
     inputs = {"linear": count, "poly2": count * (count + 3) // 2, "rbf": count + centres}[kind] + 1
     if pairs * inputs > MOST_NUMBERS:
@@ -60,12 +54,15 @@ def fit_basis(
             f"{pairs:,} pairs with {inputs:,} {kind} inputs each are over the limit of "
             f"{MOST_NUMBERS:,} numbers. Use fewer pairs, or a smaller --features."
         )
+    features = plain.expand(features)
     mean, scale = standardisation(features)
     if kind == "linear":
         blocks = [[sparse.diags_array(1 / scale), None], [-mean[None] / scale, np.ones((1, 1))]]
-        return Basis(environment, Linear(), sparse.block_array(blocks, format="csr"))
+        return Basis(plain, sparse.block_array(blocks, format="csc"))
     if kind == "poly2":
-        return Basis(environment, Poly2(mean, scale), sparse.eye_array(inputs, format="csr"))
+        return Basis(
+            Encoding(plain.features, Poly2(mean, scale)), sparse.eye_array(inputs, format="csc")
+        )
 
     z = (features - mean) / scale
     distances = pdist(z[rng.permutation(pairs)[:500]], "sqeuclidean")
@@ -77,7 +74,9 @@ def fit_basis(
     mixing = np.eye(inputs)
     mixing[:count, :count] *= LINEAR_SHARE
     mixing[count:-1, count:-1] = kernel.normalization_.T * np.sqrt(typical)
-    return Basis(environment, Rbf(mean, scale, kernel.components_, 1 / typical), mixing)
+    return Basis(
+        Encoding(plain.features, Rbf(mean, scale, kernel.components_, 1 / typical)), mixing
+    )
 
 
 LINEAR_SHARE = 0.25

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.optimize import minimize
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
@@ -34,15 +35,12 @@ def fit(pairs: Pairs, actions: int, reference: str, slack: float) -> Fits:
         # an action of its own. Both are expected here.
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
-        folds = _folds(pairs[:MOST_VALIDATION_PAIRS])
-        inverse_penalty, held_out_right = _cross_validate(folds, actions)
+        inverse_penalty, penalty_helps = _cross_validate(pairs[:MOST_VALIDATION_PAIRS], actions)
         cloned = _regress(pairs, actions, _model(inverse_penalty))
-        likeliest = _maximise_likelihood(pairs, actions)
-        if reference == "auto":
-            doubt = len(pairs) >= FEWEST_PAIRS_TO_DOUBT and _overfits(
-                folds, held_out_right, actions
-            )
-            reference = "cross-validated" if doubt else "max-likelihood"
+        likeliest = cloned if separates(pairs, cloned) else _maximise_likelihood(pairs, actions)
+    if reference == "auto":
+        doubt = penalty_helps and len(pairs) >= FEWEST_PAIRS_TO_DOUBT
+        reference = "cross-validated" if doubt else "max-likelihood"
 
     # On separable pairs, scaling the weights up brings L as near to 0 as one likes.
     best = 0.0 if separates(pairs, likeliest) else float(pairs.log_likelihood(likeliest))
@@ -75,7 +73,7 @@ def _regress(pairs: Pairs, actions: int, model: LogisticRegression, rarity: floa
     weights = np.tile(rows.mean(axis=0), (actions, 1))
     weights[:, -1] -= np.log((rarity or len(pairs) + 1) * max(actions - len(seen), 1))
     weights[seen] = rows
-    return weights
+    return weights if pairs.legal is None else _restrict_to_legal(pairs, weights, model)
 
 
 def _maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
@@ -85,54 +83,51 @@ def _maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     return whitening.restore(_regress(whitening.pairs(pairs), actions, model, rarity=1e7))
 
 
-def _folds(pairs: Pairs) -> list[tuple[Pairs, Pairs]]:
-    """Training and held-out pairs. Neighbours are near copies, so folds are unbroken blocks."""
-    count = min(FOLDS, len(pairs))
-    fold = np.arange(len(pairs)) * count // len(pairs)
-    return [(pairs[fold != k], pairs[fold == k]) for k in range(count) if count > 1]
+def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
+    """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(start.shape)
+        value, gradient = pairs.log_likelihood_and_gradient(weights)
+        pull = weights / model.C
+        pull[:, -1] = 0
+        return (np.vdot(pull, weights) / 2 - value) / len(pairs), (pull - gradient).ravel() / len(
+            pairs
+        )
+
+    options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
+    found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(found.x.reshape(start.shape))
 
 
-def _cross_validate(folds: list[tuple[Pairs, Pairs]], actions: int) -> tuple[float, list[Flags]]:
-    """The inverse penalty that gets most held-out pairs right, and which it gets, by fold.
+def _cross_validate(pairs: Pairs, actions: int) -> tuple[float, bool]:
+    """The inverse penalty that gets most held-out pairs right, and whether it clearly beats next
+    to no penalty.
 
     A heavy penalty can look accurate by never taking a rare action, such as a lane change, and
     then fails in the simulator. So only penalties near the best mean recall compete, and ties
-    go to the lighter one.
+    go to the lighter one. Neighbouring pairs are near copies, so folds are unbroken blocks.
     """
-    if not folds:
-        return INVERSE_PENALTIES[-1], []
-    truth = np.concatenate([held_out.actions for _, held_out in folds])
-    weight = 1 / np.bincount(truth)[truth]
-    models = [_model(1.0) for _ in folds]
-    trials: list[list[Flags]] = []
-    accuracy, recall = np.zeros((2, len(INVERSE_PENALTIES)))
-    for index, inverse_penalty in enumerate(INVERSE_PENALTIES):
-        for model in models:
-            model.set_params(C=inverse_penalty)
-        trials.append(
-            [
-                held_out.agreement(_regress(training, actions, model))
-                for (training, held_out), model in zip(folds, models, strict=True)
-            ]
-        )
-        right = np.concatenate(trials[-1])
-        accuracy[index], recall[index] = right.sum(), weight @ right
-        if _lead(np.concatenate(trials[recall.argmax()]), right) > 3:
-            break  # Lighter penalties only overfit more.
-    merit = np.where(recall >= 0.97 * recall.max(), accuracy, -1)[: len(trials)]
-    best = np.flatnonzero(merit == merit.max())[-1]
-    return INVERSE_PENALTIES[best], trials[best]
+    if len(np.unique(pairs.actions)) == 1:
+        return INVERSE_PENALTIES[-1], False
+    count = min(FOLDS, len(pairs))
+    fold = np.arange(len(pairs)) * count // len(pairs)
+    models = [_model(1.0) for _ in range(count)]
 
+    def held_out_right(k: int, inverse_penalty: float) -> Flags:
+        weights = _regress(pairs[fold != k], actions, models[k].set_params(C=inverse_penalty))
+        return np.asarray(pairs[fold == k].agreement(weights))
 
-def _overfits(folds: list[tuple[Pairs, Pairs]], penalised: list[Flags], actions: int) -> bool:
-    """Whether the fit with no penalty clearly gets fewer held-out pairs right."""
-    unpenalised = []
-    for training, held_out in folds:
-        unpenalised.append(held_out.agreement(_maximise_likelihood(training, actions)))
-        lead = _lead(np.concatenate(penalised[: len(unpenalised)]), np.concatenate(unpenalised))
-        if lead > 4:
-            break  # So clear that more folds are a waste.
-    return lead > 2
+    rarity, trials = 1 / np.bincount(pairs.actions)[pairs.actions], np.empty((0, len(pairs)), bool)
+    for inverse_penalty in INVERSE_PENALTIES:
+        right = np.concatenate([held_out_right(k, inverse_penalty) for k in range(count)])
+        trials = np.vstack([trials, right])
+        recall = trials @ rarity
+        merit = np.where(recall >= 0.97 * recall.max(), trials.sum(axis=1), -1)
+        best = np.flatnonzero(merit == merit.max())[-1]
+        if _lead(trials[best], right) > 3:
+            break  # Lighter penalties would only overfit more.
+    return INVERSE_PENALTIES[best], _lead(trials[best], trials[-1]) > 2
 
 
 def _lead(right: Flags, rival: Flags) -> float:

@@ -1,63 +1,89 @@
 """Demonstrated state-action pairs."""
 
 import csv
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
 from shail.storage import PathLike, refuse_to_overwrite, staged
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError, listing
 
+MOST_PAIRS = 10**7
 
-@dataclass(frozen=True, eq=False)
+
 class Demonstrations:
-    """`features` is (pairs, d), and `actions` (pairs,), numbered as the environment does.
+    """Pairs, checked on construction.
 
-    `episodes` numbers the episode of each pair. `expert` names the simulated expert that acted.
+    features: (pairs, d). A category is its number in `Feature.codes`.
+    actions: (pairs,), numbered as the environment does.
+    episodes: (pairs,), the number of each pair's episode. By default there is one.
+    legal: (pairs, actions), which actions were allowed. By default all were.
+    expert: the name or the function of the simulated expert that acted, if one did.
     """
 
-    features: NDArray[Any]
-    actions: NDArray[Any]
-    episodes: NDArray[Any] = field(default_factory=lambda: np.empty(0))
-    expert: str | None = None
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        features: ArrayLike,
+        actions: ArrayLike,
+        episodes: ArrayLike | None = None,
+        *,
+        legal: ArrayLike | None = None,
+        expert: str | Callable[..., ArrayLike] | None = None,
+    ) -> None:
         try:
-            features, actions = np.array(self.features, float), np.array(self.actions, float)
+            self.features, numbers = np.array(features, float), np.array(actions, float)
         except (TypeError, ValueError) as error:
             raise ShailError(f"Demonstrations must be arrays of numbers: {error}.") from None
-        episodes = np.asarray(self.episodes if len(self.episodes) else np.zeros(actions.shape, int))
-        if features.ndim != 2 or not actions.shape == episodes.shape == features.shape[:1]:
-            raise ShailError(
-                f"The features have shape {features.shape} and the actions {actions.shape}. "
-                "Give a row of features, an action and, if any, an episode for each pair."
-            )
-        if not len(actions):
+        self.episodes = np.zeros(numbers.shape, int) if episodes is None else np.array(episodes)
+        self.legal = None if legal is None else np.asarray(legal) != 0
+        self.expert = expert
+
+        if not numbers.size:
             raise ShailError("The demonstrations hold no steps. Give at least one pair.")
-        if len(faults := np.argwhere(~np.isfinite(features))):
-            pair, column = faults[0]
+        for name, array, axes in (
+            ("actions", numbers, 1),
+            ("features", self.features, 2),
+            ("episodes", self.episodes, 1),
+            ("legal", self.legal, 2),
+        ):
+            if array is not None and (array.ndim != axes or len(array) != numbers.size):
+                raise ShailError(
+                    f"{name} has shape {array.shape}. "
+                    f"Give {'a row' if axes == 2 else 'a number'} for each of {numbers.size} pairs."
+                )
+        for pair, column in np.argwhere(~np.isfinite(self.features))[:1]:
             raise ShailError(
-                f"features[{pair}, {column}] is {features[pair, column]}. Give finite numbers."
+                f"features[{pair}, {column}] is {self.features[pair, column]}. Give finite numbers."
             )
-        if len(faults := np.flatnonzero((actions != actions.round()) | (abs(actions) > 2**31))):
-            raise ShailError(
-                f"actions[{faults[0]}] is {actions[faults[0]]}. Give the number of an action."
-            )
-        object.__setattr__(self, "features", features)
-        object.__setattr__(self, "actions", actions.astype(np.int64))
-        object.__setattr__(self, "episodes", episodes)
+        for pair in np.flatnonzero((numbers != numbers.round()) | (abs(numbers) > 2**31))[:1]:
+            raise ShailError(f"actions[{pair}] is {numbers[pair]}. Give the number of an action.")
+        self.actions = numbers.astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.actions)
 
-    def __getitem__(self, part: slice) -> "Demonstrations":
+    def __repr__(self) -> str:
+        return f"<Demonstrations: {len(self)} pairs of {self.features.shape[1]} features>"
+
+    def __getitem__(self, rows: Any) -> "Demonstrations":
         return Demonstrations(
-            self.features[part], self.actions[part], self.episodes[part], self.expert
+            self.features[rows],
+            self.actions[rows],
+            self.episodes[rows],
+            legal=None if self.legal is None else self.legal[rows],
+            expert=self.expert,
         )
+
+    def origin(self, pair: int) -> str:
+        """Where a pair came from, such as "mine.csv, row 12"."""
+        return f"demonstrations.csv, row {pair + 2}"
+
+    def extended(self, more: "Demonstrations | None") -> "Demonstrations":
+        raise NotImplementedError
 
     def require_fit(self, environment: Environment) -> None:
         if self.features.shape[1] != len(environment.features):
@@ -66,14 +92,20 @@ class Demonstrations:
                 f"{environment.name} has {len(environment.features)}: "
                 f"{listing(environment.feature_names)}. Give exactly those."
             )
-        first, last = (
-            environment.first_action,
-            environment.first_action + len(environment.actions) - 1,
-        )
-        if len(faults := np.flatnonzero((self.actions < first) | (self.actions > last))):
+        first, count = environment.first_action, len(environment.actions)
+        for pair in np.flatnonzero((self.actions < first) | (self.actions >= first + count))[:1]:
             raise ShailError(
-                f"actions[{faults[0]}] is {self.actions[faults[0]]}. "
-                f"The actions of {environment.name} are {first} to {last}."
+                f"actions[{pair}] is {self.actions[pair]}. "
+                f"The actions of {environment.name} are {first} to {first + count - 1}."
+            )
+        if self.legal is None:
+            return
+        if self.legal.shape[1] != count:
+            raise ShailError(f"legal has shape {self.legal.shape}. Give {count} flags a pair.")
+        for pair in np.flatnonzero(~self.legal[np.arange(len(self)), self.actions - first])[:1]:
+            raise ShailError(
+                f"actions[{pair}] is {self.actions[pair]}, which was illegal there. "
+                "Mend or remove that pair."
             )
 
     def save(self, path: PathLike, environment: Environment, force: bool = False) -> None:
@@ -81,14 +113,18 @@ class Demonstrations:
         self.require_fit(environment)
         refuse_to_overwrite(Path(path), force)
         whole = (self.features == self.features.round()) & (abs(self.features) < 2**53)
-        columns = [
-            column.astype(np.int64) if is_whole else column
-            for column, is_whole in zip(self.features.T, whole.all(axis=0), strict=True)
-        ]
-        columns = [self.episodes, *columns, self.actions]
+        columns = {"episode": self.episodes}
+        for name, column, is_whole in zip(
+            environment.feature_names, self.features.T, whole.all(axis=0), strict=True
+        ):
+            columns[name] = column.astype(np.int64) if is_whole else column
+        columns["action"] = self.actions
+        if self.legal is not None:
+            for number, flags in enumerate(self.legal.T, environment.first_action):
+                columns[f"legal_{number}"] = flags.astype(np.uint8)
         with staged(Path(path)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["episode", *environment.feature_names, "action"])
+            writer.writerow(columns)
             for start in range(0, len(self), 10_000):
-                block = (column[start : start + 10_000].tolist() for column in columns)
+                block = (column[start : start + 10_000].tolist() for column in columns.values())
                 writer.writerows(zip(*block, strict=True))

@@ -5,10 +5,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
+import msgspec
 import numpy as np
 
+from shail.actors import Actor, Expert, ExpertFunction, Policies
 from shail.budget import Budget, BudgetSpent
 from shail.demonstrations import Demonstrations
+from shail.encoding import Encoding
 from shail.policy import Policy
 from shail.replays import Replay
 from shail.rewards import Reward, Steps
@@ -17,12 +20,11 @@ from shail.seeds import Series
 from shail.settings import MOST_EPISODES, Settings, default_episodes, require_range
 from shail.simulator import Simulator
 from shail.statistics import Ratio
-from shail.stepping import Policies
-from shail_protocol.episodes import Rollouts, Seeds
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import Rollouts
 from shail_protocol.errors import ShailError, listing
 
-Player = Policy | str
-"""A policy, or an expert's name."""
+Player = Policy | Expert
 
 REPLAYS = 8
 _EPISODES_AT_ONCE = 2**16
@@ -39,37 +41,43 @@ class Judge:
     settings: Settings
     shaping: Reward | None
     seed: int
+    training_pairs: Demonstrations
     test_pairs: Demonstrations | None = None
 
     def __post_init__(self) -> None:
         score = self.settings.score
         self.score = Reward(score, self.simulator.environment, "score") if score else None
 
-    def draw_test_pairs(self, episodes: int, budget: Budget) -> None:
-        """Have the expert, if there is one, show pairs to measure test accuracy on."""
-        if self.settings.expert and episodes and not self.test_pairs:
+    def draw_test_pairs(self, expert: str | ExpertFunction, episodes: int, budget: Budget) -> None:
+        """Have the expert show pairs to measure test accuracy on, unless there are some."""
+        if episodes and not self.test_pairs:
             with suppress(BudgetSpent):
-                count = min(10 * episodes, 10_000)
                 self.test_pairs = self.simulator.demonstrate(
-                    count, self.settings.expert, self.seed, test=True, tick=budget.spend
+                    min(10 * episodes, 10_000), expert, self.seed, test=True, tick=budget.spend
                 )
 
-    def measure(
-        self,
-        player: Player,
-        demonstrations: Demonstrations,
-        episodes: int,
-        budget: Budget,
-        sample: bool = False,
-    ) -> Result:
-        result = Result(_accuracy(player, demonstrations), _accuracy(player, self.test_pairs))
+    def accuracies(self, player: Player) -> Result:
+        """The part of a result that needs no simulator."""
+        training, test = self.training_pairs, self.test_pairs
+        if not isinstance(player, Policy):
+            return Result(*(1.0 if pairs and pairs.expert else None for pairs in (training, test)))
+        result = Result()
+        for pairs, field in (training, "train_accuracy"), (test, "test_accuracy"):
+            if pairs:
+                right = player.predict(pairs.features, pairs.legal) == pairs.actions
+                setattr(result, field, float(right.mean()))
+        result.recall = _recall(player, test or training)
+        return result
+
+    def measure(self, player: Player, episodes: int, budget: Budget) -> Result:
+        result = self.accuracies(player)
         rewards = [reward for reward in (self.shaping, self.score) if reward]
         signals = self.simulator.environment.signal_names
         columns = [*signals, *(name for reward in rewards for name in reward.columns)]
         totals = all(reward.is_affine for reward in rewards)
         shaping, score, sums = Ratio(), Ratio(), np.zeros(len(signals))
 
-        for chunk in self._chunks(player, episodes, columns, totals, budget, sample):
+        for chunk in self._chunks(player, episodes, columns, totals, budget):
             ones = np.ones(len(chunk))
             if self.shaping:
                 shaping.add(self.shaping.of_episodes(chunk), ones)
@@ -91,50 +99,47 @@ class Judge:
     def replay(self, player: Player, episodes: int, budget: Budget) -> Replay | None:
         """The first few of the episodes that `measure` plays, in full."""
         environment = self.simulator.environment
-        columns = ["features", *environment.signal_names, *environment.extras]
+        columns = [*environment.observed, *environment.signal_names, *environment.extras]
         count = min(-(-episodes // 20), 1 if "frame" in columns else REPLAYS)
-        if not (chunks := list(self._chunks(player, count, columns, False, budget, False))):
+        if not (chunks := list(self._chunks(player, count, columns, False, budget))):
             return None
         rollouts = Rollouts.join(chunks)
-        steps, rewards = Steps.of(environment, rollouts), {}
-        for name, reward in ("shaping", self.shaping), ("score", self.score):
-            if reward:
-                rewards[name] = reward.of_steps(steps, rollouts.episode_of_step)
-        return Replay(rollouts, rewards)
+        steps, rewards = (
+            Steps.of(environment, rollouts),
+            {"shaping": self.shaping, "score": self.score},
+        )
+        return Replay(rollouts, {name: r.of_steps(steps) for name, r in rewards.items() if r})
 
     def _chunks(
-        self,
-        player: Player,
-        count: int,
-        columns: Sequence[str],
-        totals: bool,
-        budget: Budget,
-        sample: bool,
+        self, player: Player, count: int, columns: Sequence[str], totals: bool, budget: Budget
     ) -> Iterator[Rollouts]:
         series, done = Series(self.seed, "evaluation"), 0
         with suppress(BudgetSpent):
             while done < count:
                 size = _EPISODES_AT_ONCE if budget.deadline == inf else max(done, 1)
                 seeds = series.take(min(count - done, size, _EPISODES_AT_ONCE))
-                expert, policies = _cast(player, seeds, sample)
-                episodes = self.simulator.episodes(seeds, columns, test=True, expert=expert)
-                yield from self.simulator.roll_out(episodes, policies, totals, budget.spend)
+                episodes = self.simulator.episodes(seeds, columns, test=True)
+                actor = _actor(player, len(seeds))
+                yield from self.simulator.roll_out(episodes, actor, totals, budget.spend)
                 done += len(seeds)
 
 
-def _cast(player: Player, seeds: Seeds, sample: bool) -> tuple[str, Policies | None]:
-    if isinstance(player, str):
-        return player, None
-    everyone = np.zeros(len(seeds), np.int64)
-    return "", Policies(player.weights[None], everyone, sample, player.feature_map)
+def _actor(player: Player, episodes: int) -> Actor:
+    if not isinstance(player, Policy):
+        return player
+    everyone = np.zeros(episodes, np.int64)
+    return Policies(player.encoding, player.weights[None], everyone, player.sample, player.repeat)
 
 
-def _accuracy(player: Player, pairs: Demonstrations | None) -> float | None:
-    if pairs is None:
-        return None
-    if isinstance(player, str):
-        return 1.0 if pairs.expert == player else None
-    return float((player.predict(pairs.features) == pairs.actions).mean())
+def _recall(policy: Policy, pairs: Demonstrations) -> dict[str, float]:
+    """For each action shown, how often the policy takes it where the teacher did."""
+    shown = pairs.actions - policy.first_action
+    if policy.sample:
+        hits = policy.predict_proba(pairs.features, pairs.legal)[np.arange(len(pairs)), shown]
+    else:
+        hits = policy.predict(pairs.features, pairs.legal) == pairs.actions
+    counts, totals = np.bincount(shown), np.bincount(shown, hits)
+    return {policy.actions[a]: float(totals[a] / counts[a]) for a in np.flatnonzero(counts)}
 
 
 def evaluate(
@@ -142,26 +147,38 @@ def evaluate(
     run: Run,
     episodes: int | None = None,
     *,
-    sample: bool = False,
+    sample: bool | None = None,
     seed: int | None = None,
+    test_demos: Demonstrations | None = None,
     budget: Budget | None = None,
 ) -> Result:
     """Measure a run's policy. By default this repeats the run's own evaluation."""
-    settings, environment = run.settings, sim.environment
+    settings, environment, policy = run.settings, sim.environment, run.policy
     require_range("episodes", episodes, 1, MOST_EPISODES)
+    require_same_task(policy, environment)
+    if test_demos:
+        test_demos.require_fit(environment)
+    if sample is not None:
+        policy = msgspec.structs.replace(policy, sample=sample)
+    usual = settings.eval_episodes or default_episodes(environment)
+    shaping = Reward(settings.shaping, environment, "shaping") if settings.shaping else None
+    seed = settings.seed if seed is None else seed
+    training = settings.retime(run.demonstrations)
+    judge = Judge(
+        sim, settings, shaping, seed, training, test_demos and settings.retime(test_demos)
+    )
+    if settings.expert:
+        judge.draw_test_pairs(settings.expert, usual, Budget())
+    return judge.measure(policy, episodes or usual, budget or Budget())
+
+
+def require_same_task(policy: Policy, environment: Environment) -> None:
     for what, trained, found in (
-        ("features", settings.environment.feature_names, environment.feature_names),
-        ("actions", settings.environment.actions, environment.actions),
+        ("features", policy.encoding.names, Encoding(environment.features).names),
+        ("actions", policy.actions, environment.actions),
     ):
         if trained != found:
             raise ShailError(
-                f"The policy has the {what} {listing(trained)}, but {environment.name} now has "
+                f"The policy has the {what} {listing(trained)}, but {environment.name} has "
                 f"{listing(found)}. Use the simulator and the options that it was trained with."
             )
-    usual = settings.eval_episodes or default_episodes(environment)
-    shaping = Reward(settings.shaping, environment, "shaping") if settings.shaping else None
-    judge = Judge(sim, settings, shaping, settings.seed if seed is None else seed)
-    judge.draw_test_pairs(usual, Budget())
-    return judge.measure(
-        run.policy, run.demonstrations, episodes or usual, budget or Budget(), sample
-    )

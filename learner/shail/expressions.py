@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -10,6 +10,9 @@ import numpy as np
 from simpleeval import SimpleEval
 
 from shail_protocol.errors import ShailError, UnknownNameError, listing
+
+ValueOf = Callable[[str, bool], Any]
+"""Gives the value of a name: before the step if the flag is set, and else after it."""
 
 LONGEST, DEEPEST = 5000, 150
 """Limits on an expression: characters, and operations inside one another."""
@@ -53,9 +56,12 @@ _STRUCTURE = ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.IfExp, ast.Loa
 
 
 class Expression:
-    """An expression, checked on construction. `names` holds the names that it uses."""
+    """An expression, checked on construction. `names` holds the names that it uses.
 
-    def __init__(self, text: str, valid_names: Collection[str]) -> None:
+    Each valid name comes with the labels that it may be compared to, as in `zone == "north"`.
+    """
+
+    def __init__(self, text: str, valid_names: Mapping[str, Mapping[str, int]]) -> None:
         self.text, self._valid = " ".join(text.replace("−", "-").split()), valid_names
         self.names: set[str] = set()
         if len(self.text) > LONGEST:
@@ -70,14 +76,14 @@ class Expression:
             raise self._fault(0, "it cannot be parsed. Simplify it") from None
         self._check(self._tree, depth=0)
 
-    def __call__(self, value_of: Callable[[str], Any]) -> Any:
+    def __call__(self, value_of: ValueOf) -> Any:
         return self._evaluate(self._tree, value_of)
 
     def is_affine(self, variables: Collection[str]) -> bool:
         """Whether this is a constant plus a weighted sum of the variables."""
         return self.names <= set(variables) and _degree(self._tree) <= 1
 
-    def culprit(self, value_of: Callable[[str], Any]) -> str:
+    def culprit(self, value_of: ValueOf) -> str:
         """The innermost part that is not finite, for values at which the whole is not."""
         parts = (node for node in ast.walk(self._tree) if isinstance(node, ast.BinOp | ast.Call))
         faulty = [node for node in parts if not np.isfinite(self._evaluate(node, value_of)).all()]
@@ -96,12 +102,20 @@ class Expression:
                 self.names.add(name)
             case ast.Constant(int() | float() as number) if abs(number) < 1e300:
                 pass
+            case ast.Call(ast.Name("prev"), [ast.Name(name)] as children, []):
+                if name in ("action", "step", "terminated"):
+                    raise self._fault(column, "give prev a feature or a signal")
+            case ast.Compare(ast.Name(name), [_], [ast.Constant(str() as label) as constant]):
+                if name in self._valid and label not in self._valid[name]:
+                    unknown = UnknownNameError.among(f"value of {name}", label, self._valid[name])
+                    raise self._fault(constant.col_offset, str(unknown).removesuffix("."))
+                constant.value = self._valid.get(name, {}).get(label)
             case ast.Call(ast.Name(name), arguments, []) if name in _FUNCTIONS:
                 if len(arguments) != _FUNCTIONS[name][1]:
                     raise self._fault(column, f"give {name} {_FUNCTIONS[name][1]} argument(s)")
                 children = arguments
             case ast.Call():
-                raise self._fault(column, f"call only these, plainly: {listing(_FUNCTIONS)}")
+                raise self._fault(column, f"call only these, plainly: prev, {listing(_FUNCTIONS)}")
             case ast.BinOp(_, ast.BitXor(), right):
                 raise self._fault(right.col_offset - 1, "write a power as **")
             case _ if not isinstance(node, _STRUCTURE):
@@ -109,9 +123,9 @@ class Expression:
         for child in children:
             self._check(child, depth + 1)
 
-    def _evaluate(self, tree: ast.AST, value_of: Callable[[str], Any]) -> Any:
+    def _evaluate(self, tree: ast.AST, value_of: ValueOf) -> Any:
         functions = {name: function for name, (function, _) in _FUNCTIONS.items()}
-        evaluator = SimpleEval(_OPERATORS, functions, lambda node: value_of(node.id))
+        evaluator = SimpleEval(_OPERATORS, functions, lambda node: value_of(node.id, False))
 
         def value(node: ast.AST) -> Any:
             return evaluator.eval(self.text, node)
@@ -121,6 +135,10 @@ class Expression:
             tests = zip(node.ops, terms, terms[1:], strict=False)
             return reduce(np.multiply, (_OPERATORS[type(op)](a, b) for op, a, b in tests))
 
+        plain_call = evaluator.nodes[ast.Call]
+        evaluator.nodes[ast.Call] = lambda node: (
+            value_of(node.args[0].id, True) if node.func.id == "prev" else plain_call(node)
+        )
         # simpleeval's own versions of these ask for one truth value, which an array lacks.
         evaluator.nodes |= {
             ast.Constant: lambda node: np.float64(node.value),

@@ -27,17 +27,22 @@ class Launch:
     """
 
     def __init__(
-        self, names: Sequence[str], address: str | None = None, timeout: float = REPLY_SECONDS
+        self,
+        names: Sequence[str],
+        address: str | None = None,
+        timeout: float = REPLY_SECONDS,
+        options: Mapping[str, object] | None = None,
     ) -> None:
         if not 0 < timeout < 10**7:
             raise ShailError(f"The timeout is {timeout}. Give a positive number of seconds.")
         self._address, self._timeout = address or os.environ.get("SHAIL_SIMULATOR"), timeout
         self._exits = ExitStack()
         if not self._address:
+            texts = {key: str(value) for key, value in (options or {}).items()}
             # -P keeps the user's folder from shadowing a library. In a session of its own the
             # server misses Ctrl-C, which is the learner's to handle.
             self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "shail_simulator", *names],
+                [sys.executable, "-P", "-m", "shail_simulator", json.dumps(texts), *names],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 start_new_session=True,

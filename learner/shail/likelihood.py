@@ -1,16 +1,17 @@
 """L(θ): how well log-linear weights fit state-action pairs (Judah et al. 2014, section 3)."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from shail_protocol.episodes import Floats, Integers
+from shail_protocol.episodes import Flags, Floats, Integers
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """`inputs` is φ(s), (n, inputs), and `actions` (n,) counts from 0.
+    """`inputs` is φ(s), (n, inputs), and `actions` (n,) counts from 0. `legal`, (n, actions),
+    restricts the softmax.
 
     Weights are (actions, inputs), or a stack of such. Results put pairs on the last axis,
     where NumPy is fastest.
@@ -18,15 +19,22 @@ class Pairs:
 
     inputs: Floats
     actions: Integers
+    legal: Flags | None = None
 
     def __len__(self) -> int:
         return len(self.actions)
 
     def __getitem__(self, rows: Any) -> "Pairs":
-        return replace(self, inputs=self.inputs[rows], actions=self.actions[rows])
+        legal = None if self.legal is None else self.legal[rows]
+        return Pairs(self.inputs[rows], self.actions[rows], legal)
 
     def logits(self, weights: Floats) -> Floats:
-        """(..., actions, n)"""
+        """(..., actions, n), with −∞ for an illegal action."""
+        products = self.products(weights)
+        return products if self.legal is None else np.where(self.legal.T, products, -np.inf)
+
+    def products(self, weights: Floats) -> Floats:
+        """θ_a · φ(s) for every action, legal or not: (..., actions, n)."""
         flat = weights.reshape(-1, weights.shape[-1]) @ self.inputs.T
         return flat.reshape(*weights.shape[:-1], len(self))
 

@@ -1,5 +1,6 @@
 """A trained policy: π(a|s) ∝ exp(weights[a] · φ(s)). It needs NumPy, and no simulator."""
 
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -7,67 +8,92 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
+from shail.encoding import Encoding
 from shail.feature_maps import Array, FeatureMap
 from shail.storage import PathLike, read_json
+from shail_protocol.acting import sample_actions
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats, Integers
-from shail_protocol.errors import ShailError, listing
+from shail_protocol.errors import ShailError
 
 _NUMBERS_AT_ONCE = 2**21
 """A wide feature map is applied to this many inputs at a time, which bounds its memory."""
 
 
-class Policy(Struct, frozen=True, eq=False):
+class Policy(Struct, frozen=True, eq=False, dict=True):
+    """Its methods take the features of n states, (n, d), or of one, (d,).
+
+    `legal` says which actions are allowed, (n, actions) or (actions,). By default all are.
+    """
+
     features: tuple[Feature, ...]
     actions: tuple[str, ...]
     first_action: int
     feature_map: FeatureMap
     weights: Array  # (actions, inputs)
+    sample: bool = False
+    """Whether it was trained to draw its actions, rather than take the likeliest."""
+    repeat: int = 1
+    """The steps for which it was trained to hold each action."""
 
     def __post_init__(self) -> None:
-        inputs = self.feature_map(np.zeros((1, len(self.features))))
+        inputs = self.feature_map(np.zeros((1, len(self.encoding.names))))
         if self.weights.shape != (len(self.actions), inputs.shape[1]):
             raise ValueError(f"weights of shape {self.weights.shape} do not fit the features")
-        if not (np.isfinite(self.weights).all() and np.isfinite(inputs).all()):
-            raise ValueError("a number is not finite")
+        if not (np.isfinite(self.weights).all() and np.isfinite(inputs).all() and self.repeat > 0):
+            raise ValueError("a number is out of range")
+
+    @cached_property
+    def encoding(self) -> Encoding:
+        return Encoding(self.features, self.feature_map)
 
     @property
     def classes_(self) -> Integers:
         """The action that each column of `predict_proba` stands for."""
         return np.arange(len(self.actions)) + self.first_action
 
-    def predict(self, features: ArrayLike) -> Any:
-        """The likeliest action, as the environment numbers it: (n, d) -> (n,), or (d,) -> int."""
-        actions = self.logits(features).argmax(axis=-1) + self.first_action
-        return actions if actions.ndim else int(actions)
+    def act(
+        self,
+        features: ArrayLike,
+        legal: ArrayLike | None = None,
+        rng: np.random.Generator | None = None,
+    ) -> Any:
+        """The action as the policy was trained to take it: drawn, or else as in `predict`."""
+        if not self.sample:
+            return self.predict(features, legal)
+        logits = self.logits(features, legal)
+        rows = np.atleast_2d(logits)
+        actions = sample_actions(rows, np.random.default_rng(rng).random(len(rows)))
+        return actions + self.first_action if logits.ndim == 2 else int(self.classes_[actions[0]])
 
-    def predict_proba(self, features: ArrayLike) -> Floats:
-        """Each action's probability: (n, d) -> (n, actions), or (d,) -> (actions,)."""
-        logits = self.logits(features)
+    def predict(self, features: ArrayLike, legal: ArrayLike | None = None) -> Any:
+        """The likeliest action, as the environment numbers it: an array (n,), or an int."""
+        actions = self.logits(features, legal).argmax(axis=-1)
+        return actions + self.first_action if actions.ndim else int(actions) + self.first_action
+
+    def predict_proba(self, features: ArrayLike, legal: ArrayLike | None = None) -> Floats:
+        """Each action's probability: (n, actions), or (actions,)."""
+        logits = self.logits(features, legal)
         odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
-    def logits(self, features: ArrayLike) -> Floats:
-        array = self._checked(features)
+    def logits(self, features: ArrayLike, legal: ArrayLike | None = None) -> Floats:
+        encoding = self.encoding
+        array = encoding.numbers(features)
         if array.ndim == 1:
-            return np.asarray(self.weights @ self.feature_map(array[None])[0])
-        parts = np.array_split(array, 1 + len(array) * self.weights.shape[1] // _NUMBERS_AT_ONCE)
-        return np.concatenate([self.feature_map(part) @ self.weights.T for part in parts])
-
-    def _checked(self, features: ArrayLike) -> Floats:
-        try:
-            array = np.asarray(features, np.float64)
-        except (TypeError, ValueError) as error:
-            raise ShailError(f"The features are not an array of numbers: {error}.") from None
-        if array.ndim not in (1, 2) or array.shape[-1] != len(self.features):
-            names = listing(feature.name for feature in self.features)
-            raise ShailError(
-                f"The features have shape {array.shape}. "
-                f"Give {len(self.features)} numbers for each state: {names}."
-            )
-        if not np.isfinite(array).all():
-            raise ShailError("The features hold NaN or an infinity. Give finite numbers.")
-        return array
+            logits = self.weights @ encoding(array[None])[0]
+        else:
+            count = 1 + len(array) * self.weights.shape[1] // _NUMBERS_AT_ONCE
+            parts = np.array_split(array, count)
+            logits = np.concatenate([encoding(part) @ self.weights.T for part in parts])
+        if legal is None:
+            return np.asarray(logits)
+        allowed = np.asarray(legal) != 0
+        if allowed.shape not in (logits.shape, logits.shape[-1:]):
+            raise ShailError(f"legal has shape {allowed.shape}. Give {logits.shape}.")
+        if not allowed.any(axis=-1).all():
+            raise ShailError("A state has no legal action. Allow at least one in each.")
+        return np.where(allowed, logits, -np.inf)
 
 
 def load_policy(path: PathLike) -> Policy:

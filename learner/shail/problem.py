@@ -6,19 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shail.actors import Policies
 from shail.basis import Basis
 from shail.budget import Budget
 from shail.cloning import Fits
 from shail.likelihood import Pairs
+from shail.policy import Policy
 from shail.rewards import Reward, Steps
 from shail.seeds import Series, generator
 from shail.simulator import Simulator
-from shail.stepping import Policies
 from shail_protocol.episodes import Floats, Integers, Rollouts, Seeds
 
 
 class Experience(NamedTuple):
-    """The steps of some episodes, one episode after another."""
+    """The decisions of some episodes, one episode after another, and what each one earned."""
 
     pairs: Pairs
     rewards: Floats
@@ -43,11 +44,16 @@ class Problem:
     pairs: Pairs
     """The demonstrations, with L as `pairs.log_likelihood(weights)`."""
     fits: Fits
+    start: Floats
+    """Where to begin: the weights of `il`, or of the run to continue. They may be infeasible."""
     simulator: Simulator
     basis: Basis
     shaping: Reward
-    budget: Budget
     seed: int
+    sample: bool = False
+    """Whether the policy will draw its actions. V is that of the policy as it will act."""
+    repeat: int = 1
+    budget: Budget = field(default_factory=Budget)
     rng: np.random.Generator = field(init=False)
 
     def __post_init__(self) -> None:
@@ -60,36 +66,48 @@ class Problem:
     def feasible(self, weights: Floats) -> bool:
         return bool(self.pairs.log_likelihood(weights) >= self.floor)
 
+    def policy(self, weights: Floats) -> Policy:
+        env, feature_map = self.simulator.environment, self.basis.encoding.feature_map
+        names = env.features, env.actions, env.first_action
+        return Policy(*names, feature_map, self.basis.fold(weights), self.sample, self.repeat)
+
     def fresh_seeds(self, count: int) -> Seeds:
         return self._series.take(count)
 
-    def returns(self, weights: Floats, seeds: Seeds, sample: bool = False) -> Floats:
+    def returns(self, weights: Floats, seeds: Seeds, sample: bool | None = None) -> Floats:
         """The total shaping reward of each policy in a stack, on each seed: (policies, seeds)."""
-        chunks = self._roll_out(
-            weights, seeds, sample, self.shaping.columns, self.shaping.is_affine
-        )
-        totals = np.concatenate([self.shaping.of_episodes(chunk) for chunk in chunks])
+        sample, shaping = self.sample if sample is None else sample, self.shaping
+        chunks = self._roll_out(weights, seeds, sample, shaping.columns, shaping.is_affine)
+        totals = np.concatenate([shaping.of_episodes(chunk) for chunk in chunks])
         return totals.reshape(len(weights), len(seeds))
 
-    def experience(self, weights: Floats, seeds: Seeds, sample: bool = True) -> Experience:
-        """Every step of one policy's episodes."""
-        columns = "features", *self.shaping.columns
-        rollouts = Rollouts.join(list(self._roll_out(weights[None], seeds, sample, columns, False)))
-        steps = Steps.of(self.simulator.environment, rollouts)
-        inputs = self.basis(rollouts.columns["features"][rollouts.rows_before])
-        rewards = self.shaping.of_steps(steps, rollouts.episode_of_step)
-        return Experience(Pairs(inputs, steps.actions.astype(np.int64)), rewards, rollouts.lengths)
+    def experience(self, weights: Floats, seeds: Seeds) -> Experience:
+        """Episodes in which one policy draws its actions."""
+        environment = self.simulator.environment
+        columns = *environment.observed, *self.shaping.columns
+        rollouts = Rollouts.join(list(self._roll_out(weights[None], seeds, True, columns, False)))
+        steps = Steps.of(environment, rollouts)
+        decisions = np.flatnonzero(steps.times % self.repeat == 0)
+        seen = {name: steps.before[name][decisions] for name in environment.observed}
+        actions = steps.actions[decisions].astype(np.int64)
+        return Experience(
+            Pairs(self.basis(seen["features"]), actions, seen.get("legal")),
+            np.add.reduceat(self.shaping.of_steps(steps), decisions),
+            -(-rollouts.lengths // self.repeat),
+        )
 
     def _roll_out(
         self, weights: Floats, seeds: Seeds, sample: bool, columns: tuple[str, ...], totals: bool
     ) -> Iterator[Rollouts]:
         episodes = self.simulator.episodes(np.tile(seeds, len(weights)), columns)
         players = np.repeat(np.arange(len(weights)), len(seeds))
-        policies = Policies(self.basis.fold(weights), players, sample, self.basis.feature_map)
+        actor = Policies(
+            self.basis.encoding, self.basis.fold(weights), players, sample, self.repeat
+        )
         done = 0
         while done < len(episodes):
             count = self.budget.affordable(len(episodes) - done, episodes.horizon)
             part, done = slice(done, done + count), done + count
             yield from self.simulator.roll_out(
-                episodes[part], policies[part], totals, self.budget.spend
+                episodes[part], actor[part], totals, self.budget.spend
             )

@@ -1,7 +1,7 @@
 """Rewards made from a simulator's columns: shaping rewards and scores alike."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.expressions import Expression
-from shail_protocol.environment import Environment
-from shail_protocol.episodes import TERMINATED, Columns, Floats, Integers, Rollouts
+from shail_protocol.environment import RESERVED_NAMES, Environment
+from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers, Rollouts
 from shail_protocol.errors import ShailError, UnknownNameError
+from shail_protocol.plugins import blamed_on
 
 RewardFunction = Callable[["Steps"], ArrayLike]
+
+_LARGEST = 1e100
+"""Beyond this, a reward's square could overflow."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,33 +25,34 @@ class Steps(Mapping[str, Floats]):
     """Steps of episodes, by name: signals, features, `action`, `step` and `terminated`.
 
     Each is an array of floats with a number for each step. Features are those of the state
-    that the step led to, and `steps["features"]` holds them all.
+    that the step led to, and `steps["features"]` holds them all. `steps.prev("x")` is x before it.
     """
 
     environment: Environment
+    before: Columns
     after: Columns
     actions: NDArray[Any]
+    episodes: Integers
     times: Integers
-    terminated: NDArray[np.bool_]
+    terminated: Flags
 
     @classmethod
     def of(cls, environment: Environment, rollouts: Rollouts) -> "Steps":
         assert rollouts.actions is not None
-        episode, results = rollouts.episode_of_step, rollouts.rows_before + 1
-        times = np.arange(rollouts.steps) - rollouts.first_steps[episode]
-        last = times == rollouts.lengths[episode] - 1
-        after = {name: column[results] for name, column in rollouts.columns.items()}
-        terminated = last & (rollouts.endings[episode] == TERMINATED)
-        return cls(environment, after, rollouts.actions, times, terminated)
+        episodes, rows = rollouts.episode_of_step, rollouts.rows_before
+        times = np.arange(rollouts.steps) - rollouts.first_steps[episodes]
+        last = times == rollouts.lengths[episodes] - 1
+        before = {name: column[rows] for name, column in rollouts.columns.items()}
+        after = {name: column[rows + 1] for name, column in rollouts.columns.items()}
+        terminated = last & (rollouts.endings[episodes] == TERMINATED)
+        return cls(environment, before, after, rollouts.actions, episodes, times, terminated)
 
     def __getitem__(self, name: str) -> Floats:
         if name == "action":
             return self.actions.astype(np.float64) + self.environment.first_action
         if name in ("step", "terminated"):
             return (self.times if name == "step" else self.terminated).astype(np.float64)
-        if name in self._feature_columns:
-            return self.after["features"][:, self._feature_columns[name]].astype(np.float64)
-        return self.after[name].astype(np.float64)
+        return self._column(self.after, name)
 
     def __iter__(self) -> Iterator[str]:
         return iter([*self.after, *self._feature_columns, "action", "step", "terminated"])
@@ -55,10 +60,27 @@ class Steps(Mapping[str, Floats]):
     def __len__(self) -> int:
         return len(list(iter(self)))
 
+    def prev(self, name: str) -> Floats:
+        return self._column(self.before, name)
+
+    def value(self, name: str, previous: bool) -> Floats:
+        return self.prev(name) if previous else self[name]
+
+    def _column(self, columns: Columns, name: str) -> Floats:
+        if name in self._feature_columns:
+            return columns["features"][:, self._feature_columns[name]].astype(np.float64)
+        if name not in columns:
+            raise _UnknownColumn(UnknownNameError.among("signal or feature", name, self))
+        return columns[name].astype(np.float64)
+
     @cached_property
     def _feature_columns(self) -> dict[str, int]:
         names = self.environment.feature_names if "features" in self.after else []
         return {name: index for index, name in enumerate(names)}
+
+
+class _UnknownColumn(ShailError, KeyError):
+    """A KeyError, as a mapping must raise, with a message for the user."""
 
 
 class Reward:
@@ -74,8 +96,14 @@ class Reward:
             self.columns, self.is_affine = ("features", *signals), False
             return
 
-        names = [*signals, "action", "step", "terminated", *environment.feature_names, *hidden]
-        self._source = expression = Expression(source, names)
+        names: dict[str, Mapping[str, int]] = {
+            name: {} for name in (*signals, "step", "terminated")
+        }
+        names["action"] = {
+            a: n for n, a in enumerate(environment.actions, environment.first_action)
+        }
+        names |= {feature.name: feature.codes for feature in environment.features}
+        self._source = expression = Expression(source, names | {name: {} for name in hidden})
         for name in expression.names.intersection(hidden):
             raise ShailError(
                 f"{name} is a teacher's true reward, which is only for reports. "
@@ -86,53 +114,46 @@ class Reward:
         if expression.names.intersection(environment.feature_names):
             self.columns += ("features",)
 
-    def of_steps(self, steps: Steps, episodes: Integers) -> Floats:
-        """The reward of each step. `episodes` numbers their episodes, for the sake of errors."""
+    def of_steps(self, steps: Steps) -> Floats:
         source = self._source
-        values = source(steps.__getitem__) if isinstance(source, Expression) else self._call(steps)
+        if isinstance(source, Expression):
+            values = source(steps.value)
+        else:  # Other columns may be at hand, but a shaping reward never sees a score.
+            before, after = ({k: c[k] for k in self.columns} for c in (steps.before, steps.after))
+            with blamed_on(f"The {self._role} {self.text}"):
+                values = source(replace(steps, before=before, after=after))
         try:
-            rewards = np.broadcast_to(np.asarray(values, np.float64), episodes.shape)
+            rewards = np.broadcast_to(np.asarray(values, np.float64), steps.times.shape)
         except (TypeError, ValueError):
             raise ShailError(
                 f"The {self._role} {self.text} must give a number for each of the "
-                f"{len(episodes)} steps. It gave a {type(values).__name__} that does not fit."
+                f"{len(steps.times)} steps. It gave a {type(values).__name__} that does not fit."
             ) from None
-        if not (np.abs(rewards) < 1e100).all():
-            at = int(np.argmin(np.abs(rewards) < 1e100))
-            part = self.text
+        if not (sound := np.abs(rewards) < _LARGEST).all():
+            at, part = int(sound.argmin()), self.text
             if isinstance(source, Expression):
-                part = source.culprit(lambda name: steps[name][at])
+                part = source.culprit(lambda name, previous: steps.value(name, previous)[at])
             raise ShailError(
-                f"The {self._role} {self.text!r} gave {rewards[at]} in episode {episodes[at]}, "
-                f"step {steps.times[at]}, at {part}. Make it a finite number: "
-                "a large penalty, such as -100, rules a move out."
+                f"The {self._role} {self.text!r} gave {rewards[at]} in episode "
+                f"{steps.episodes[at]}, step {steps.times[at]}, at {part}. Make it a finite "
+                "number: a large penalty, such as -100, rules a move out."
             )
         return rewards
 
     def of_episodes(self, rollouts: Rollouts) -> Floats:
         """Each episode's total, from its steps or, if the reward is affine, from its totals."""
         if rollouts.actions is not None:
-            rewards = self.of_steps(Steps.of(self._environment, rollouts), rollouts.episode_of_step)
+            rewards = self.of_steps(Steps.of(self._environment, rollouts))
             return np.add.reduceat(rewards, rollouts.first_steps)
         assert isinstance(self._source, Expression)
-        constant = self._source(lambda name: 0.0)
-        totals = self._source(lambda name: rollouts.columns[name].astype(np.float64))
-        if not np.all(np.abs(totals) < 1e100):
-            part = self._source.culprit(lambda name: 1.0)
+        constant = self._source(lambda name, _: 0.0)
+        totals = self._source(lambda name, _: rollouts.columns[name].astype(np.float64))
+        if not np.all(np.abs(totals) < _LARGEST):
+            part = self._source.culprit(lambda name, _: 1.0)
             raise ShailError(
                 f"The {self._role} {self.text!r} gives no finite number, at {part}. Mend that part."
             )
         return np.asarray(totals + (rollouts.lengths - 1) * constant, np.float64)
-
-    def _call(self, steps: Steps) -> ArrayLike:
-        assert not isinstance(self._source, Expression)
-        # Other columns may be at hand, but a shaping reward never sees a score.
-        allowed = {name: steps.after[name] for name in self.columns}
-        steps = Steps(steps.environment, allowed, steps.actions, steps.times, steps.terminated)
-        try:
-            return self._source(steps)
-        except KeyError as error:
-            raise UnknownNameError.among("signal or feature", str(error.args[0]), steps) from error
 
 
 def shaping_reward(source: str | RewardFunction | None, environment: Environment) -> Reward:
@@ -146,15 +167,9 @@ def shaping_reward(source: str | RewardFunction | None, environment: Environment
             )
         source = environment.shapings[0].expression
     elif isinstance(source, str):
-        known = (
-            *environment.signal_names,
-            *environment.feature_names,
-            "action",
-            "step",
-            "terminated",
-        )
+        known = *environment.signal_names, *environment.feature_names, *RESERVED_NAMES
         if source.isidentifier() and source not in (*suggested, *known):
             names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
-            raise UnknownNameError.among("shaping reward or signal", source, names)
+            raise UnknownNameError.among("shaping reward or signal", source, dict.fromkeys(names))
         source = suggested.get(source, source)
     return Reward(source, environment, "shaping")

@@ -28,6 +28,8 @@ class Result(Struct):
     episode_length: float | None = None
     signals: dict[str, float] = {}
     """Each signal's mean total in an episode."""
+    recall: dict[str, float] = {}
+    """For each action shown in the test pairs, or else in training, how often it is matched."""
     episodes: int = 0
     simulator_steps: int = 0
 
@@ -39,6 +41,8 @@ class Summary(Struct, kw_only=True):
     seed: int
     shaping: str
     shaping_is_score: bool
+    acts: str
+    """greedy or sample."""
     reference: str
     log_likelihood: float
     best_log_likelihood: float

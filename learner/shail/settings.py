@@ -4,11 +4,14 @@ from numbers import Real
 
 from msgspec import Struct
 
+from shail.demonstrations import Demonstrations
+from shail.timing import retimed
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError, UnknownNameError
 
 REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
+WAYS_TO_ACT = ("auto", "greedy", "sample")
 LEAST_SLACK, MOST_SLACK = 1e-4, 100
 MOST_EPISODES = 10**9
 
@@ -25,6 +28,9 @@ class Settings(Struct, frozen=True, kw_only=True):
     slack: float = 0.01
     reference: str = "auto"
     features: str = "linear"
+    act: str = "auto"
+    action_delay: int = 0
+    action_repeat: int = 1
     max_steps: int | None = None
     max_seconds: float | None = None
     eval_episodes: int = 1000
@@ -35,10 +41,17 @@ class Settings(Struct, frozen=True, kw_only=True):
             raise UnknownNameError.among("reference", self.reference, REFERENCES)
         if self.features not in FEATURE_MAPS:
             raise UnknownNameError.among("feature map", self.features, FEATURE_MAPS)
+        if self.act not in WAYS_TO_ACT:
+            raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
+        require_range("action_delay", self.action_delay, 0, 10**6)
+        require_range("action_repeat", self.action_repeat, 1, 10**6)
         require_range("slack", self.slack, LEAST_SLACK, MOST_SLACK)
         require_range("max_steps", self.max_steps, 0, 10**15)
         require_range("max_seconds", self.max_seconds, 0, 10**9)
         require_range("eval_episodes", self.eval_episodes, 0, MOST_EPISODES)
+
+    def retime(self, demos: Demonstrations) -> Demonstrations:
+        return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)
 
 
 def require_range(name: str, value: float | None, low: float, high: float) -> None:

@@ -6,19 +6,20 @@ from dataclasses import replace
 from math import ceil
 from typing import Self
 
+import msgspec
 import numpy as np
 
-from shail.demonstrations import Demonstrations
-from shail.feature_maps import Linear
+from shail.actors import Actor, ExpertFunction, Policies, SimulatedExpert, find_expert
+from shail.demonstrations import MOST_PAIRS, Demonstrations
 from shail.launch import Launch
 from shail.seeds import Series
-from shail.stepping import Policies, Tick, play_out
+from shail.settings import require_range
+from shail.stepping import Tick, play_out
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
 from shail_protocol.client import PlayStream
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError
 
-MOST_PAIRS = 10**7
 _NUMBERS_IN_MEMORY = 2**24
 """What one batch of `Play` may hold of its episodes' steps."""
 
@@ -27,10 +28,17 @@ class Simulator:
     """One environment of a simulator. `connect` makes one."""
 
     def __init__(
-        self, launch: Launch, name: str, options: Mapping[str, object] | None = None
+        self,
+        launch: Launch,
+        name: str,
+        options: Mapping[str, object] | None = None,
+        horizon: int | None = None,
     ) -> None:
+        require_range("horizon", horizon, 1, 2**31)
         self.options = {key: str(value) for key, value in (options or {}).items()}
-        self.environment = launch.describe(name, self.options)
+        found = launch.describe(name, self.options)
+        horizon = min(horizon or found.horizon, found.horizon)
+        self.environment = msgspec.structs.replace(found, horizon=horizon)
         self.client, self._launch = launch.client, launch
 
     def __enter__(self) -> Self:
@@ -42,27 +50,24 @@ class Simulator:
     def close(self) -> None:
         self._launch.close()
 
-    def episodes(
-        self, seeds: Seeds, columns: Sequence[str], *, test: bool = False, expert: str = ""
-    ) -> Episodes:
-        names = tuple(dict.fromkeys(columns))
-        environment = self.environment
-        return Episodes(
-            environment.name, seeds, names, test, environment.horizon, expert, self.options
-        )
+    def episodes(self, seeds: Seeds, columns: Sequence[str], *, test: bool = False) -> Episodes:
+        names, environment = tuple(dict.fromkeys(columns)), self.environment
+        return Episodes(environment.name, seeds, names, test, environment.horizon, "", self.options)
 
     def roll_out(
         self,
         episodes: Episodes,
-        policies: Policies | None,
+        actor: Actor,
         totals: bool = False,
         tick: Tick = lambda steps: None,
     ) -> Iterator[Rollouts]:
-        """Whole episodes, in order and in chunks. With no policies, their expert acts."""
-        if self.environment.rollout and (not policies or isinstance(policies.feature_map, Linear)):
-            linear = policies and LinearPolicies(
-                policies.weights, policies.players, policies.sample
-            )
+        """Whole episodes, in order and in chunks, through `Rollout` where it can take them."""
+        linear = None
+        if isinstance(actor, SimulatedExpert):
+            episodes = replace(episodes, expert=actor.name)
+        elif isinstance(actor, Policies) and actor.encoding.is_plain and actor.repeat == 1:
+            linear = LinearPolicies(actor.weights, actor.players, actor.sample)
+        if self.environment.rollout and (linear or episodes.expert):
             for chunk in self.client.rollout(self.environment, episodes, linear, totals):
                 tick(chunk.steps)
                 yield chunk
@@ -75,7 +80,7 @@ class Simulator:
         with self.play() as stream:
             for start in range(0, len(episodes), size):
                 part = slice(start, start + size)
-                yield play_out(stream, episodes[part], policies and policies[part], totals, tick)
+                yield play_out(stream, episodes[part], actor[part], totals, tick)
 
     def play(self) -> AbstractContextManager[PlayStream]:
         return self.client.play(self.environment)
@@ -90,7 +95,7 @@ class Simulator:
     def demonstrate(
         self,
         pairs: int = 100,
-        expert: str | None = None,
+        expert: str | ExpertFunction | None = None,
         seed: int = 0,
         *,
         test: bool = False,
@@ -100,12 +105,8 @@ class Simulator:
 
         For one seed, a larger set starts with the smaller one. None is the first expert.
         """
-        environment = self.environment
-        if not 1 <= pairs <= MOST_PAIRS:
-            raise ShailError(f"{pairs} pairs are out of range. Ask for 1 to {MOST_PAIRS:,}.")
-        if expert is None and not environment.experts:
-            raise ShailError(f"{environment.name} has no expert. Bring your own with --demos.")
-        expert = environment.experts[0].name if expert is None else environment.expert(expert).name
+        require_range("pairs", pairs, 1, MOST_PAIRS)
+        environment, actor = self.environment, find_expert(expert, self.environment)
         supply = environment.test_episodes if test else environment.train_episodes
 
         series, parts = Series(seed, "test pairs" if test else "demonstrations"), []
@@ -113,9 +114,9 @@ class Simulator:
         while steps < pairs and not 0 < supply <= played:
             count = ceil((pairs - steps) / (steps / played if played else environment.horizon))
             count = min(count, supply - played) if supply else count
-            episodes = self.episodes(series.take(count), ["features"], test=test, expert=expert)
+            episodes = self.episodes(series.take(count), environment.observed, test=test)
             episodes = replace(episodes, horizon=min(episodes.horizon, pairs - steps))
-            parts.append(Rollouts.join(list(self.roll_out(episodes, None, tick=tick))))
+            parts.append(Rollouts.join(list(self.roll_out(episodes, actor, tick=tick))))
             steps, played = steps + parts[-1].steps, played + count
         if steps < pairs and not test:
             raise ShailError(
@@ -123,15 +124,17 @@ class Simulator:
             )
         rollouts = Rollouts.join(parts)
         assert rollouts.actions is not None
+        rows = rollouts.rows_before[:pairs]
         return Demonstrations(
-            rollouts.columns["features"][rollouts.rows_before[:pairs]],
+            rollouts.columns["features"][rows],
             rollouts.actions[:pairs].astype(np.int64) + environment.first_action,
             rollouts.episode_of_step[:pairs],
-            expert,
+            legal=rollouts.columns["legal"][rows] if environment.legal else None,
+            expert=expert or actor.name,
         )
 
     def _numbers_in_row(self, columns: Sequence[str]) -> int:
-        return len(self.environment.features) + len(columns) + 1
+        return len(self.environment.features) + len(self.environment.actions) + len(columns)
 
 
 def connect(
@@ -139,14 +142,16 @@ def connect(
     simulator: str | None = None,
     *,
     options: Mapping[str, object] | None = None,
+    horizon: int | None = None,
     timeout: float = REPLY_SECONDS,
 ) -> Simulator:
     """Reach an environment at HOST:PORT or $SHAIL_SIMULATOR, or else start a private simulator.
 
-    `options` go to every reset. `timeout` is the seconds that one reply may take.
+    `options` go to every reset, `horizon` cuts episodes short, and `timeout` is the seconds that
+    one reply may take.
     """
     with ExitStack() as on_failure:
-        launch = on_failure.enter_context(Launch([environment], simulator, timeout))
-        sim = Simulator(launch, environment, options)
+        launch = on_failure.enter_context(Launch([environment], simulator, timeout, options))
+        sim = Simulator(launch, environment, options, horizon)
         on_failure.pop_all()
     return sim

@@ -167,14 +167,14 @@ class PlayStream:
         requests: "SimpleQueue[pb.PlayRequest | None]",
         call: Any,
     ) -> None:
-        self._client, self._environment = client, environment
+        self._client, self.environment = client, environment
         self._requests, self._call = requests, call
         self._columns: tuple[str, ...] = ()
         self._time = self._horizon = 0
 
     def reset(self, episodes: Episodes) -> Report:
         self._columns, self._time = episodes.columns, 0
-        self._horizon = episodes.horizon or self._environment.horizon
+        self._horizon = episodes.horizon or self.environment.horizon
         request = pb.PlayRequest(reset=messages.write_episodes(episodes))
         return self._exchange(request, len(episodes))
 
@@ -186,7 +186,7 @@ class PlayStream:
         with self._client._explained(f"step {self._time}" if self._time else "a reset"):
             self._requests.put(request)
             reply = self._client._next(self._call)
-            report = messages.read_report(reply, self._environment, self._columns, rows)
+            report = messages.read_report(reply, self.environment, self._columns, rows)
             if self._time == 0 and (report.endings != RUNNING).any():
                 raise ShailError("An episode ended before its first step. Report it as RUNNING.")
             if self._time >= self._horizon and (report.endings == RUNNING).any():

@@ -3,6 +3,7 @@
 The fields are those of the messages in `simulator.proto`, which explains them.
 """
 
+import re
 from collections import Counter
 from typing import Literal
 
@@ -16,9 +17,25 @@ RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step", "t
 
 class Feature(Struct, frozen=True, omit_defaults=True):
     name: str
-    kind: Literal["REAL", "BINARY"] = "REAL"
+    kind: Literal["REAL", "BINARY", "CATEGORICAL"] = "REAL"
     low: float | None = None
     high: float | None = None
+    categories: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if (self.kind == "CATEGORICAL") != bool(self.categories):
+            raise ShailError(
+                f"Give {self.name} both the kind CATEGORICAL and categories, or neither."
+            )
+        if len(set(self.codes.values())) < len(self.categories):
+            raise ShailError(f"{self.name} lists a category twice. List each once.")
+
+    @property
+    def codes(self) -> dict[str, int]:
+        """The number that stands for each category in arrays of features."""
+        if all(re.fullmatch(r"-?[0-9]{1,15}", name) for name in self.categories):
+            return {name: int(name) for name in self.categories}
+        return {name: index for index, name in enumerate(self.categories)}
 
 
 class Signal(Struct, frozen=True):
@@ -62,6 +79,9 @@ class Environment(Struct, frozen=True):
     train_episodes: int = 0
     test_episodes: int = 0
     score: str = ""
+    legal: bool = False
+    keys: tuple[str, ...] = ()
+    idle_action: str = ""
 
     def __post_init__(self) -> None:
         for field, least, found in (
@@ -86,6 +106,18 @@ class Environment(Struct, frozen=True):
         for score in self.score, *(expert.score for expert in self.experts):
             if score and score not in self.signal_names:
                 raise UnknownNameError.among("score signal", score, self.signal_names)
+
+        if self.idle_action and self.idle_action not in self.actions:
+            raise UnknownNameError.among("idle action", self.idle_action, self.actions)
+        if self.keys and len(self.keys) != len(self.actions):
+            raise ShailError(
+                f"{self.name} suggests {len(self.keys)} keys. Give one for each action."
+            )
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        """The columns that a policy acts on."""
+        return ("features", "legal") if self.legal else ("features",)
 
     @property
     def feature_names(self) -> list[str]:

@@ -24,6 +24,10 @@ class LimitError(ShailError):
     """More than a stated limit allows."""
 
 
+class UserCodeError(ShailError):
+    """An exception in code that the user supplied."""
+
+
 class SimulatorError(ShailError):
     """The simulator is out of reach, refused a call, or broke the protocol."""
 

@@ -67,7 +67,7 @@ def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
     elif "advice" in message.columns:
         raise ShailError("The advice column needs an expert. Name one.")
     columns = tuple(dict.fromkeys(message.columns))
-    valid = dict.fromkeys(["features", "advice", *environment.signal_names, *environment.extras])
+    valid = [*environment.observed, "advice", *environment.signal_names, *environment.extras]
     for name in columns:
         if name not in valid:
             raise UnknownNameError.among("column", name, valid)
@@ -108,7 +108,10 @@ def read_report(
     message: pb.PlayReply, environment: Environment, names: tuple[str, ...], rows: int
 ) -> Report:
     endings = unpack_integers(message.endings, "endings", rows, range(RUNNING, TRUNCATED + 1))
-    return Report(_read_columns(message.columns, environment, names, rows), endings)
+    columns = _read_columns(message.columns, environment, names, rows)
+    if "legal" in columns and not columns["legal"].any(axis=1)[endings == RUNNING].all():
+        raise ShailError("A running episode has no legal action. Allow one, or end the episode.")
+    return Report(columns, endings)
 
 
 def write_rollouts(rollouts: Rollouts) -> pb.RolloutReply:
@@ -144,6 +147,8 @@ def _read_columns(
         array, label = arrays.get(name, pb.Array()), f"The column {name!r}"
         if name == "features":
             columns[name] = unpack(array, label, (rows, len(environment.features)))
+        elif name == "legal":
+            columns[name] = unpack(array, label, (rows, len(environment.actions))) != 0
         elif name == "advice":
             columns[name] = unpack_integers(array, label, rows, range(len(environment.actions)))
         elif name in environment.extras:

@@ -14,6 +14,8 @@ as an Array with one row for each state reported:
   features    (features,)  what a policy sees of the state
   <signal>    ()           a number about the step that led to the state, or 0
                            for the first state of an episode
+  legal       (actions,)   where Environment.legal says so: 1 for each action
+                           allowed now. A running episode has at least one
   advice      ()           the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
@@ -241,6 +243,9 @@ class Environment(_message.Message):
     TRAIN_EPISODES_FIELD_NUMBER: _builtins.int
     TEST_EPISODES_FIELD_NUMBER: _builtins.int
     SCORE_FIELD_NUMBER: _builtins.int
+    LEGAL_FIELD_NUMBER: _builtins.int
+    KEYS_FIELD_NUMBER: _builtins.int
+    IDLE_ACTION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     about: _builtins.str
     """One sentence for people."""
@@ -261,6 +266,11 @@ class Environment(_message.Message):
     test_episodes: _builtins.int
     score: _builtins.str
     """The signal to report as the score where no expert gives one, or empty."""
+    legal: _builtins.bool
+    """Whether some actions are illegal at times. The `legal` column then says which.
+    Learners never send an illegal action, and a server may refuse one.
+    """
+    idle_action: _builtins.str
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
         """At least one. Features and signals appear in shaping expressions, so their
@@ -287,6 +297,12 @@ class Environment(_message.Message):
     def shapings(self) -> _containers.RepeatedCompositeFieldContainer[Global___Shaping]:
         """Suggested shaping rewards. The first is the default."""
 
+    @_builtins.property
+    def keys(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Suggestions for people who demonstrate at a keyboard: for each action a key
+        ("left", "space", "a") or "", and the action to take while no key is down.
+        """
+
     def __init__(
         self,
         *,
@@ -306,10 +322,13 @@ class Environment(_message.Message):
         train_episodes: _builtins.int = ...,
         test_episodes: _builtins.int = ...,
         score: _builtins.str = ...,
+        legal: _builtins.bool = ...,
+        keys: _abc.Iterable[_builtins.str] | None = ...,
+        idle_action: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "actions", b"actions", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "max_batch", b"max_batch", "name", b"name", "options", b"options", "rollout", b"rollout", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "actions", b"actions", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "idle_action", b"idle_action", "keys", b"keys", "legal", b"legal", "max_batch", b"max_batch", "name", b"name", "options", b"options", "rollout", b"rollout", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -328,21 +347,32 @@ class Feature(_message.Message):
         REAL: Feature._Kind.ValueType  # 0
         BINARY: Feature._Kind.ValueType  # 1
         """Always 0 or 1."""
+        CATEGORICAL: Feature._Kind.ValueType  # 2
+        """One of `categories`. If their names are all whole numbers, the feature's value
+        is that number. Otherwise it is the category's index.
+        """
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     REAL: Feature.Kind.ValueType  # 0
     BINARY: Feature.Kind.ValueType  # 1
     """Always 0 or 1."""
+    CATEGORICAL: Feature.Kind.ValueType  # 2
+    """One of `categories`. If their names are all whole numbers, the feature's value
+    is that number. Otherwise it is the category's index.
+    """
 
     NAME_FIELD_NUMBER: _builtins.int
     KIND_FIELD_NUMBER: _builtins.int
     LOW_FIELD_NUMBER: _builtins.int
     HIGH_FIELD_NUMBER: _builtins.int
+    CATEGORIES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___Feature.Kind.ValueType
     low: _builtins.float
     """Bounds, where they are known."""
     high: _builtins.float
+    @_builtins.property
+    def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     def __init__(
         self,
         *,
@@ -350,10 +380,11 @@ class Feature(_message.Message):
         kind: Global___Feature.Kind.ValueType = ...,
         low: _builtins.float | None = ...,
         high: _builtins.float | None = ...,
+        categories: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "high", b"high", "low", b"low"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "high", b"high", "kind", b"kind", "low", b"low", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "categories", b"categories", "high", b"high", "kind", b"kind", "low", b"low", "name", b"name"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__high: _TypeAlias = _typing.Literal["high"]  # noqa: Y015
     _WhichOneofArgType__high: _TypeAlias = _typing.Literal["_high", b"_high"]  # noqa: Y015
@@ -675,6 +706,9 @@ class LinearPolicies(_message.Message):
     """In a state with features f, the logit of action a is, in float64,
 
       weights[a][0]*f[0] + ... + weights[a][d-1]*f[d-1] + weights[a][d].
+
+    Illegal actions are left out. Learners play environments with categorical
+    features through `Play`.
 
     A greedy policy takes the largest logit, and the lowest action of a tie.
 

@@ -14,6 +14,8 @@ as an Array with one row for each state reported:
   features    (features,)  what a policy sees of the state
   <signal>    ()           a number about the step that led to the state, or 0
                            for the first state of an episode
+  legal       (actions,)   where Environment.legal says so: 1 for each action
+                           allowed now. A running episode has at least one
   advice      ()           the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 

@@ -1,7 +1,7 @@
-"""The server that a learner starts for itself: `python -m shail_simulator ENV...`.
+"""The server that a learner starts for itself: `python -m shail_simulator OPTIONS ENV...`.
 
-It prints one line of JSON, with its address or an error, and serves until its standard input
-closes. That happens however the learner ends, so the server never outlives it.
+OPTIONS is a JSON object. The server prints one line of JSON, with its address or an error, and
+serves until its standard input closes. That happens however the learner ends.
 """
 
 import json
@@ -17,11 +17,12 @@ def main() -> None:
     watcher.start()
 
     from shail_protocol.errors import ShailError
-    from shail_simulator.server import find_builders, start_server
+    from shail_simulator.catalog import find_builders
+    from shail_simulator.server import start_server
 
     with handshake:
         try:
-            running = start_server(find_builders(sys.argv[1:]))
+            running = start_server(find_builders(sys.argv[2:], json.loads(sys.argv[1])))
             json.dump({"address": running.address}, handshake)
         except ShailError as error:
             json.dump({"error": str(error)}, handshake)

@@ -2,7 +2,7 @@
 
 import ipaddress
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -13,9 +13,8 @@ from grpc_reflection.v1alpha import reflection
 
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, LinearPolicies
-from shail_protocol.errors import ShailError, UnknownNameError
+from shail_protocol.errors import ShailError
 from shail_protocol.simulator_pb2_grpc import add_SimulatorServicer_to_server
-from shail_simulator.domains import DOMAINS
 from shail_simulator.service import Service
 from shail_simulator.world import Builder, World
 
@@ -25,14 +24,6 @@ SERVICE_NAME = pb.DESCRIPTOR.services_by_name["Simulator"].full_name
 class Running(NamedTuple):
     server: grpc.Server
     address: str
-
-
-def find_builders(names: Sequence[str]) -> dict[str, Builder]:
-    """The named environments, or all the built-in ones."""
-    for name in names:
-        if name not in DOMAINS:
-            raise UnknownNameError.among("environment", name, DOMAINS)
-    return {name: DOMAINS[name] for name in names or DOMAINS}
 
 
 def start_server(

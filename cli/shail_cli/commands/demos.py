@@ -9,9 +9,11 @@ from shail_cli.options import (
     EnvOptions,
     Expert,
     Force,
+    Horizon,
     Json,
     Seed,
     Timeout,
+    name_or_code,
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS
@@ -23,6 +25,7 @@ def demos(
     pairs: Annotated[int, Option(min=1, help="How many state-action pairs.")] = 100,
     expert: Expert = None,
     env_option: EnvOptions = None,
+    horizon: Horizon = None,
     seed: Seed = 0,
     simulator: Address = None,
     timeout: Timeout = REPLY_SECONDS,
@@ -32,18 +35,20 @@ def demos(
     """Write a simulated expert's demonstrations to a CSV file."""
     from shail.launch import Launch
 
-    with Launch([env], simulator, timeout) as launch:
+    options = parse_pairs("--env-option", env_option)
+    with Launch([env], simulator, timeout, options) as launch:
         from shail.budget import Budget
         from shail.simulator import Simulator
         from shail.storage import refuse_to_overwrite
         from shail_cli.output import pace, print_json, say, showing
 
         refuse_to_overwrite(output, force)
-        sim, budget = Simulator(launch, env, parse_pairs("--env-option", env_option)), Budget()
+        sim, budget = Simulator(launch, env, options, horizon), Budget()
         with showing(lambda: f"demonstrating{pace(budget, pairs)}"):
-            found = sim.demonstrate(pairs, expert, seed, tick=budget.spend)
+            found = sim.demonstrate(pairs, name_or_code(expert), seed, tick=budget.spend)
             found.save(output, sim.environment, force)
+    expert = expert or str(found.expert)
     if as_json:
-        print_json({"env": env, "expert": found.expert, "pairs": pairs, "file": str(output)})
+        print_json({"env": env, "expert": expert, "pairs": pairs, "file": str(output)})
     else:
-        say(f"Wrote {pairs:,} simulated pairs of {env} {found.expert} to {output}")
+        say(f"Wrote {pairs:,} simulated pairs of {env} {expert} to {output}")

@@ -20,11 +20,12 @@ def describe(
     """Show an environment's features, actions, signals and experts."""
     from shail.launch import Launch
 
-    with Launch([env] if env else [], simulator, timeout) as launch:
+    options = parse_pairs("--env-option", env_option)
+    with Launch([env] if env else [], simulator, timeout, options) as launch:
         from shail_cli.output import out, print_json, say, table
 
         if env:
-            environment = launch.describe(env, parse_pairs("--env-option", env_option))
+            environment = launch.describe(env, options)
             return print_json(environment) if as_json else _print_details(environment)
         environments = launch.client.describe()
     if as_json:

@@ -1,19 +1,33 @@
+import shlex
 from typing import Annotated
 
 from typer import Option
 
-from shail_cli.options import Address, EnvOptions, Json, RunFolder, Timeout, parse_pairs
+from shail_cli.options import (
+    Address,
+    Columns,
+    EnvOptions,
+    Json,
+    RunFolder,
+    TestDemos,
+    Timeout,
+    parse_pairs,
+)
 from shail_protocol import REPLY_SECONDS
+from shail_protocol.errors import ShailError
 
 
 def evaluate(
     folder: RunFolder,
     episodes: Annotated[int | None, Option(min=1, help="By default as many as in the run.")] = None,
     sample: Annotated[
-        bool, Option("--sample", help="Draw actions from their probabilities.")
-    ] = False,
-    seed: Annotated[int | None, Option(min=0, help="By default the run's own.")] = None,
+        bool | None, Option("--sample/--greedy", help="How to act. By default as in the run.")
+    ] = None,
+    test_demos: TestDemos = None,
+    columns: Columns = None,
+    env: Annotated[str | None, Option(help="The environment. By default the run's own.")] = None,
     env_option: EnvOptions = None,
+    seed: Annotated[int | None, Option(min=0, help="By default the run's own.")] = None,
     simulator: Address = None,
     timeout: Timeout = REPLY_SECONDS,
     as_json: Json = False,
@@ -22,20 +36,32 @@ def evaluate(
     from shail.launch import Launch
     from shail.settings import Settings
     from shail.storage import read_json
+    from shail_protocol.plugins import imports_code
 
     settings = read_json(folder / "settings.json", Settings)
-    name, options = settings.environment.name, parse_pairs("--env-option", env_option)
-    with Launch([name], simulator, timeout) as launch:
+    name = env or settings.environment.name
+    if imports_code(name) and not (env or simulator):
+        raise ShailError(
+            f"This run's environment is code, and a run folder may not cause an import. "
+            f"If you trust it, pass --env {shlex.quote(name)}"
+        )
+    options = settings.options | parse_pairs("--env-option", env_option)
+    with Launch([name], simulator, timeout, options) as launch:
         import shail
         from shail.budget import Budget
+        from shail.evaluation import evaluate as measure
+        from shail_cli.loading import read_demonstrations
         from shail_cli.output import pace, print_json, print_results, say, showing
 
-        run, measure = shail.load_run(folder), shail.evaluate
-        sim, budget = shail.Simulator(launch, name, settings.options | options), Budget()
+        run = shail.load_run(folder)
+        sim, budget = shail.Simulator(launch, name, options, settings.environment.horizon), Budget()
+        held_out = read_demonstrations(test_demos, sim, columns)
         length = run.summary.results["policy"].episode_length or settings.environment.horizon
         expected = (episodes or settings.eval_episodes) * length
         with showing(lambda: f"evaluating{pace(budget, expected)}"):
-            result = measure(sim, run, episodes, sample=sample, seed=seed, budget=budget)
+            result = measure(
+                sim, run, episodes, sample=sample, seed=seed, test_demos=held_out, budget=budget
+            )
     if as_json:
         print_json(result)
     else:

@@ -4,12 +4,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from shail_cli.options import EnvOptions, parse_pairs
+
 
 def serve(
     envs: Annotated[
         list[str] | None,
         Argument(metavar="[ENV]...", help="What to host. By default the built-in domains."),
     ] = None,
+    env_option: EnvOptions = None,
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free port.")] = 50051,
     insecure: Annotated[
@@ -17,10 +20,11 @@ def serve(
     ] = False,
 ) -> None:
     """Host simulators over gRPC until stopped."""
-    from shail_simulator.server import find_builders, start_server
+    from shail_simulator.catalog import find_builders
+    from shail_simulator.server import start_server
 
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    builders = find_builders(envs or [])
+    builders = find_builders(envs or [], parse_pairs("--env-option", env_option))
     server, address = start_server(builders, host, port, insecure)
     for stop in signal.SIGINT, signal.SIGTERM:
         signal.signal(stop, lambda *_: server.stop(grace=2))

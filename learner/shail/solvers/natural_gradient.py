@@ -42,7 +42,7 @@ def _step(weights: Floats, pairs: Pairs, advantages: Floats) -> Floats:
     middle = len(pairs) // 2
     halves = slice(middle), slice(middle, None)
     directions = np.stack([natural_gradient(weights, pairs[h], advantages[h]) for h in halves])
-    probabilities, changes = np.exp(pairs.log_probabilities(weights)), pairs.logits(directions)
+    probabilities, changes = np.exp(pairs.log_probabilities(weights)), pairs.products(directions)
     changes -= (probabilities * changes).sum(axis=1, keepdims=True)
     products = np.einsum("ian,jan,an->ij", changes, changes, probabilities) / len(pairs)
     curvature, shared = products.mean(), products[0, 1]
@@ -88,7 +88,7 @@ def natural_gradient(weights: Floats, pairs: Pairs, advantages: Floats) -> Float
         return ((surprise * coefficients) @ pairs.inputs).ravel() / len(pairs)
 
     def fisher_times(flat: Floats) -> Floats:
-        predictions = (pairs.logits(flat.reshape(weights.shape)) * surprise).sum(axis=0)
+        predictions = (pairs.products(flat.reshape(weights.shape)) * surprise).sum(axis=0)
         return combine(predictions) + DAMPING * flat
 
     fisher = LinearOperator((weights.size, weights.size), fisher_times, dtype=float)

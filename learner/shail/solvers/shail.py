@@ -20,7 +20,7 @@ MOST_ROUNDS = 25
 
 def solve(problem: Problem) -> Iterator[Found]:
     admissible = Admissible.of(problem)
-    start = admissible.project(problem.fits.cloned, member=problem.fits.reference_weights)
+    start = admissible.project(problem.start, member=problem.fits.reference_weights)
     start = admissible.scaled_to_floor(start)
     yield Found(start)
 

@@ -42,6 +42,7 @@ ENVIRONMENT = Environment(
         Signal("score_e2", "+2 balanced near x = -1, +1 elsewhere, else -1", score_only=True),
     ),
     actions=("left", "right"),
+    keys=("left", "right"),
     horizon=500,
     max_batch=MAX_BATCH,
     rollout=True,

@@ -64,6 +64,8 @@ ENVIRONMENT = Environment(
     ),
     extras=("scene",),
     actions=("left", "stay", "right"),
+    keys=("left", "", "right"),
+    idle_action="stay",
     horizon=200,
     max_batch=MAX_BATCH,
     rollout=True,

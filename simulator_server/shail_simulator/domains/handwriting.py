@@ -57,6 +57,7 @@ def build(options: Mapping[str, str]) -> Domain:
         ),
         extras=("scene",),
         actions=tuple(ascii_lowercase),
+        keys=tuple(ascii_lowercase),
         horizon=LONGEST_WORD,
         max_batch=MAX_BATCH,
         rollout=True,

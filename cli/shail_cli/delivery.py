@@ -1,0 +1,61 @@
+"""What `shail train` shows of its progress, and how it hands over the run."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from shail.run import Run
+from shail.storage import versioned
+from shail.training import Progress
+from shail_cli.output import err, out, pace, print_json, print_results, say
+
+_USUAL_STEPS = 100_000
+"""What the default solver tends to take, for an estimate of the time left."""
+
+
+def status(progress: Progress) -> str:
+    if progress.stopped_by == "interrupt":
+        return "finishing the fit, to have a policy to save; Ctrl-C again gives up"
+    if progress.stage != "searching":
+        return progress.stage + pace(progress.budget)
+    value = f", shaping value {progress.curve[-1][1]:.4g}" if progress.curve else ""
+    return progress.stage + pace(progress.budget, _USUAL_STEPS) + value
+
+
+def new_folder(env: str) -> Path:
+    name = re.sub(r"[^\w-]+", "-", env)[:80]
+    return next(path for n in count(1) if not (path := Path("runs", f"{name}-{n}")).exists())
+
+
+def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
+    folder = output or new_folder(run.summary.env)
+    run.save(folder, force)
+    if as_json:
+        print_json(versioned(run.summary))
+    else:
+        _print_summary(run)
+    say(f"Saved in {folder}", err if as_json else out)
+
+
+def _print_summary(run: Run) -> None:
+    summary = run.summary
+    say(f"{summary.env}, {summary.pairs:,} pairs, shaping {summary.shaping}")
+    results = {"expert": summary.results["expert"]} if summary.results["expert"].episodes else {}
+    results["cloning"] = summary.results["il"]
+    if summary.method != "il":
+        results[summary.method.replace("shail", "SHAIL")] = summary.results["policy"]
+    print_results(results)
+    if summary.shaping_is_score:
+        say("The score is the shaping reward itself, which training saw.")
+    if run.policy.sample:
+        say("This policy draws its actions: call policy.act(), since predict() never draws.")
+    if run.policy.repeat > 1:
+        say(f"Hold each of this policy's actions for {run.policy.repeat} steps.")
+    say(
+        f"Log-likelihood {summary.log_likelihood:.4g} is "
+        f"{'at or above' if summary.feasible else 'below'} the floor, {summary.floor:.4g}."
+    )
+    say(
+        f"{summary.simulator_steps:,} simulator steps, {summary.seconds:.1f} s, "
+        f"stopped by: {summary.stopped_by}."
+    )

@@ -1,0 +1,19 @@
+"""The demonstrations that flags name."""
+
+from pathlib import Path
+
+from shail.demonstrations import Demonstrations
+from shail.readers import HasEnvironment, load_demonstrations
+from shail_protocol.errors import ShailError
+
+
+def read_demonstrations(
+    paths: list[Path] | None, sim: HasEnvironment, columns: str | None, pairs: int | None = None
+) -> Demonstrations | None:
+    """All the files' pairs or the first `pairs` of them, and None if there are no files."""
+    if not paths:
+        return None
+    demos = load_demonstrations(paths[0], sim)
+    if pairs and pairs > len(demos):
+        raise ShailError(f"There are only {len(demos)} pairs. Lower --pairs, or leave it out.")
+    return demos[:pairs] if pairs else demos

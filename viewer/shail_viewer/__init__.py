@@ -1,0 +1,1 @@
+"""Replay and keyboard recording, drawn with Pygame."""
