@@ -152,6 +152,8 @@ class Client:
                 )
             elif code in (grpc.StatusCode.NOT_FOUND, grpc.StatusCode.INVALID_ARGUMENT):
                 text = details
+            elif code == grpc.StatusCode.ABORTED:
+                text = f"The environment failed in {what}. {details}"
             else:
                 text = f"{simulator} failed in {what} ({code.name}). {details}"
             raise SimulatorError(text) from None

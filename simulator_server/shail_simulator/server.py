@@ -63,6 +63,8 @@ def start_server(
 def _warm_up(world: World) -> None:
     """Play one step, so that no client's deadline has to cover compilation."""
     environment = world.environment
+    if not environment.rollout:
+        return
     columns = ("features", *environment.signal_names)
     episodes = Episodes(environment.name, np.zeros(1, np.uint64), columns, horizon=1)
     weights = np.zeros((1, len(environment.actions), len(environment.features) + 1))

@@ -5,7 +5,7 @@ import os
 from collections import deque
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import lru_cache
 
 import grpc
@@ -15,7 +15,7 @@ from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.arrays import unpack_integers
 from shail_protocol.episodes import RUNNING, Rollouts
-from shail_protocol.errors import LimitError, ShailError, UnknownNameError
+from shail_protocol.errors import LimitError, ShailError, UnknownNameError, UserCodeError
 from shail_protocol.simulator_pb2_grpc import SimulatorServicer
 from shail_simulator.world import Builder, World
 
@@ -30,7 +30,13 @@ class NoEpisodeError(ShailError):
     """A step with no episode running."""
 
 
+class NoRolloutError(ShailError):
+    """A rollout of an environment that can only be stepped."""
+
+
 _CODES = {
+    NoRolloutError: grpc.StatusCode.UNIMPLEMENTED,
+    UserCodeError: grpc.StatusCode.ABORTED,
     UnknownNameError: grpc.StatusCode.NOT_FOUND,
     LimitError: grpc.StatusCode.RESOURCE_EXHAUSTED,
     NoEpisodeError: grpc.StatusCode.FAILED_PRECONDITION,
@@ -63,7 +69,7 @@ class Service(SimulatorServicer):
         self, request_iterator: Iterator[pb.PlayRequest], context: grpc.ServicerContext
     ) -> Iterator[pb.PlayReply]:
         running = 0
-        with _errors_as_status(context):
+        with _errors_as_status(context), ExitStack() as held:
             for request in request_iterator:
                 if request.HasField("reset"):
                     world = self.world(request.reset.environment, request.reset.options)
@@ -74,7 +80,9 @@ class Service(SimulatorServicer):
                             f"These columns of {len(episodes)} episodes overflow a message of "
                             f"{MESSAGE_BYTES} bytes. Reset at most {fitting} at a time."
                         )
+                    held.close()
                     batch = world.batch()
+                    held.callback(batch.close)
                     report = batch.reset(episodes)
                 elif not request.HasField("actions"):
                     raise ShailError("The request is empty. Send a reset or actions.")
@@ -92,6 +100,8 @@ class Service(SimulatorServicer):
     ) -> Iterator[pb.RolloutReply]:
         with _errors_as_status(context):
             world = self.world(request.episodes.environment, request.episodes.options)
+            if not world.environment.rollout:
+                raise NoRolloutError(f"{world.environment.name} has no Rollout. Use Play.")
             episodes = messages.read_episodes(request.episodes, world.environment)
             policies = None
             if request.HasField("policies"):
