@@ -55,7 +55,8 @@ class Steps(Mapping[str, Floats]):
         return self._column(self.after, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self.after, *self._feature_columns, "action", "step", "terminated"])
+        names = *self.after, *self._feature_columns, "action", "step", "terminated"
+        return iter(dict.fromkeys(names))
 
     def __len__(self) -> int:
         return len(list(iter(self)))
@@ -167,7 +168,7 @@ def shaping_reward(source: str | RewardFunction | None, environment: Environment
             )
         source = environment.shapings[0].expression
     elif isinstance(source, str):
-        known = *environment.signal_names, *environment.feature_names, *RESERVED_NAMES
+        known = *environment.signal_names, *environment.feature_names, "terminated", *RESERVED_NAMES
         if source.isidentifier() and source not in (*suggested, *known):
             names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
             raise UnknownNameError.among("shaping reward or signal", source, dict.fromkeys(names))

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from shail_protocol.errors import ShailError, UnknownNameError
 
-RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step", "terminated")
+RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step")
 """Columns and words of shaping expressions, which no feature or signal may hide."""
 
 

@@ -276,7 +276,7 @@ class Environment(_message.Message):
         """At least one. Features and signals appear in shaping expressions, so their
         names are letters, digits and underscores, and do not start with a digit. No
         two share a name in any letter case, and none is called `action`, `advice`,
-        `episode`, `features`, `legal`, `step` or `terminated`.
+        `episode`, `features`, `legal` or `step`.
         """
 
     @_builtins.property

@@ -3,13 +3,28 @@
 from collections.abc import Mapping, Sequence
 
 from shail_protocol.errors import UnknownNameError
-from shail_simulator.domains import DOMAINS
+from shail_protocol.extras import needing
 from shail_simulator.world import Builder
 
 
 def find_builders(names: Sequence[str], options: Mapping[str, str]) -> dict[str, Builder]:
     """The named environments, or all the built-in ones. `options` are the operator's defaults."""
-    for name in names:
-        if name not in DOMAINS:
-            raise UnknownNameError.among("environment", name, DOMAINS)
-    return {name: DOMAINS[name] for name in names or DOMAINS}
+    if not names:
+        from shail_simulator.domains import DOMAINS
+
+        names = list(DOMAINS)
+    return {name: _find_builder(name, options) for name in names}
+
+
+def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
+    # Each kind imports only what it needs: Numba and Gymnasium both take a while.
+    if name.startswith("gym:"):
+        with needing("gym", "A Gymnasium environment"):
+            from shail_simulator.outside.gym import gym_builder
+        return gym_builder(name, options)
+
+    from shail_simulator.domains import DOMAINS
+
+    if name not in DOMAINS:
+        raise UnknownNameError.among("environment", name, [*DOMAINS, "gym:ID"])
+    return lambda asked: DOMAINS[name]({**options, **asked})

@@ -165,6 +165,9 @@ class DomainBatch:
         self._time += 1
         return self._report()
 
+    def close(self) -> None:
+        """The episodes are only arrays."""
+
     def _report(self) -> Report:
         columns, expert = {}, self._episodes.expert
         for name in self._episodes.columns:

@@ -5,12 +5,11 @@ import json
 import numpy as np
 
 from shail_protocol.episodes import Episodes, Floats, LinearPolicies, Rollouts, Seeds
-from shail_simulator.domain import DATA
+from shail_simulator.domain import DATA, Domain
 from shail_simulator.domains import DOMAINS
-from shail_simulator.world import World
 
 
-def sarsa(world: World, score: str, rng: np.random.Generator) -> Floats:
+def sarsa(world: Domain, score: str, rng: np.random.Generator) -> Floats:
     """Linear SARSA(λ) on a batch of episodes at once. Returns Q as (actions, features + 1)."""
     rounds, lanes, discount, decay = 600, 64, 0.7, 0.7
     environment, everyone = world.environment, np.arange(lanes)
@@ -47,7 +46,7 @@ def sarsa(world: World, score: str, rng: np.random.Generator) -> Floats:
     return best
 
 
-def cross_entropy(world: World, score: str, rng: np.random.Generator) -> Floats:
+def cross_entropy(world: Domain, score: str, rng: np.random.Generator) -> Floats:
     """Search for the best greedy policy by the cross-entropy method."""
     rounds, population, elite = 60, 200, 20
     shape = len(world.environment.actions), len(world.environment.features) + 1
@@ -63,7 +62,7 @@ def _seeds(rng: np.random.Generator, count: int) -> Seeds:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def _scores(world: World, score: str, weights: Floats, seeds: Seeds) -> Floats:
+def _scores(world: Domain, score: str, weights: Floats, seeds: Seeds) -> Floats:
     """Each policy's mean score on the same episodes."""
     episodes = Episodes(
         "", np.tile(seeds, len(weights)), (score,), horizon=world.environment.horizon

@@ -1,7 +1,7 @@
 """What the service needs of an environment."""
 
 from collections.abc import Callable, Iterator, Mapping
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Episodes, Integers, LinearPolicies, Report, Rollouts
@@ -13,6 +13,8 @@ class Batch(Protocol):
     def reset(self, episodes: Episodes) -> Report: ...
 
     def step(self, actions: Integers) -> Report: ...
+
+    def close(self) -> None: ...
 
 
 class World(Protocol):
@@ -26,6 +28,11 @@ class World(Protocol):
     def row_bytes(self, columns: tuple[str, ...]) -> int:
         """The size of these columns for one state."""
         ...
+
+
+@runtime_checkable
+class RolloutWorld(World, Protocol):
+    """A world whose environment offers `Rollout`."""
 
     def rollout_jobs(
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool

@@ -1,9 +1,11 @@
 """The built-in domains. To add one, write its module and give it a line here."""
 
-from shail_simulator.domains import cartpole, driving, handwriting
-from shail_simulator.world import Builder
+from collections.abc import Callable, Mapping
 
-DOMAINS: dict[str, Builder] = {
+from shail_simulator.domain import Domain
+from shail_simulator.domains import cartpole, driving, handwriting
+
+DOMAINS: dict[str, Callable[[Mapping[str, str]], Domain]] = {
     "driving": driving.build,
     "cartpole": cartpole.build,
     "handwriting": handwriting.build,

@@ -1,0 +1,1 @@
+"""Worlds that host other people's simulators."""

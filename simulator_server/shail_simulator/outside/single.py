@@ -1,0 +1,125 @@
+"""A world made of simulators that each play one episode at a time."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import RUNNING, TRUNCATED, Columns, Episodes, Integers, Report
+from shail_protocol.errors import UserCodeError
+from shail_protocol.plugins import blamed_on
+
+
+class Single(Protocol):
+    """One simulator, used for one episode after another. It keeps what its last call gave."""
+
+    def reset(self, seed: int) -> None: ...
+
+    def step(self, action: int) -> int:
+        """Take the action with this index, and give an Ending."""
+        ...
+
+    def read(self, column: str) -> Any:
+        """One row of a column. Signals are not asked for after a reset."""
+        ...
+
+    def close(self) -> None: ...
+
+
+@dataclass
+class SingleWorld:
+    environment: Environment
+    make: Callable[[], Single]
+    extra_bytes: Mapping[str, int] = field(default_factory=dict)
+    """The size of one row of each extra column."""
+    idle: list[Single] = field(default_factory=list)
+    """Simulators that no stream is using. Making one may be slow."""
+
+    def batch(self) -> "SingleBatch":
+        return SingleBatch(self)
+
+    def row_bytes(self, columns: tuple[str, ...]) -> int:
+        environment = self.environment
+        sizes = {"features": 8 * len(environment.features), "legal": len(environment.actions)}
+        return sum((sizes | dict(self.extra_bytes)).get(name, 8) for name in columns)
+
+    def borrow(self) -> Single:
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return self.make()
+
+    def give_back(self, simulators: Sequence[Single]) -> None:
+        room = max(self.environment.max_batch - len(self.idle), 0)
+        self.idle += simulators[:room]
+        discard(simulators[room:])
+
+
+class SingleBatch:
+    def __init__(self, world: SingleWorld) -> None:
+        self._world, self._name = world, world.environment.name
+        self._running: list[Single] = []
+        self._sound = True
+
+    def reset(self, episodes: Episodes) -> Report:
+        self._episodes, self._time, self._sound = episodes, 0, False
+        with blamed_on(self._name):
+            for seed in episodes.seeds.tolist():
+                self._running.append(self._world.borrow())
+                self._running[-1].reset(seed)
+            return self._report(np.zeros(len(episodes), np.uint8))
+
+    def step(self, actions: Integers) -> Report:
+        self._time, self._sound = self._time + 1, False
+        with blamed_on(self._name):
+            moves = zip(self._running, actions.tolist(), strict=True)
+            endings = np.array([single.step(action) for single, action in moves], np.uint8)
+            if self._time == self._episodes.horizon:
+                endings[endings == RUNNING] = TRUNCATED
+            return self._report(endings)
+
+    def close(self) -> None:
+        """After an exception the simulators' state is unknown, so they are not used again."""
+        (self._world.give_back if self._sound else discard)(self._running)
+        self._running = []
+
+    def _report(self, endings: np.ndarray) -> Report:
+        environment, running = self._world.environment, self._running
+        columns: Columns = {}
+        for name in self._episodes.columns:
+            if not self._time and name in environment.signal_names:
+                columns[name] = np.zeros(len(running))
+            else:
+                rows = [single.read(name) for single in running]
+                columns[name] = checked_column(environment, name, rows, self._time)
+        if endings.any():
+            self._running = [running[index] for index in np.flatnonzero(endings == RUNNING)]
+            self._world.give_back([running[index] for index in np.flatnonzero(endings)])
+        self._sound = True
+        return Report(columns, endings)
+
+
+def checked_column(environment: Environment, name: str, rows: Any, time: int) -> np.ndarray:
+    column = np.asarray(rows, np.uint8 if name in ("legal", "frame", "advice") else np.float64)
+    if name == "features":
+        column = column.reshape(len(column), -1)
+        if column.shape[1] != len(environment.features):
+            raise UserCodeError(
+                f"{environment.name} gave {column.shape[1]} features at step {time}. "
+                f"Give the {len(environment.features)} that it declares."
+            )
+    if column.dtype.kind == "f" and not np.isfinite(column).all():
+        raise UserCodeError(
+            f"{environment.name} gave NaN or an infinity for {name} at step {time}. "
+            "Give finite numbers."
+        )
+    return column
+
+
+def discard(simulators: Sequence[Single]) -> None:
+    for single in simulators:
+        with suppress(Exception):  # It may already be broken, and that has been reported.
+            single.close()
