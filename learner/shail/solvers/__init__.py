@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from shail.problem import Found, Problem
-from shail.solvers import shail
+from shail.solvers import paper, shail
 from shail_protocol.errors import UnknownNameError
 
 Solver = Callable[[Problem], Iterator[Found]]
@@ -14,7 +14,7 @@ def clone(problem: Problem) -> Iterator[Found]:
     yield Found(problem.fits.cloned)
 
 
-METHODS: dict[str, Solver] = {"shail": shail.solve, "il": clone}
+METHODS: dict[str, Solver] = {"shail": shail.solve, "il": clone, **paper.PUBLISHED}
 
 
 def find_solver(method: str | Solver) -> Solver:

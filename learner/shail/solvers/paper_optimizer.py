@@ -1,0 +1,120 @@
+"""Algorithm 2 of Judah et al. (2014): stochastic gradient ascent on V(θ) + λ·L(θ)."""
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from scipy import sparse
+
+from shail.problem import Problem
+from shail.settings import require_range
+from shail.solvers.paper_episodes import Lanes
+from shail_protocol.episodes import Floats
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    """What the paper leaves open. `docs/paper.md` explains each choice."""
+
+    learning_rate: float = 0.01
+    discount: float = 0.8
+    iterations: int = 100
+    restarts: int = 4
+    start_scale: float = 0.1
+    check_every: int = 25
+    check_episodes: int = 5
+    doublings: int = 10
+    bisections: int = 2
+    il_learning_rate: float = 0.3
+    rl_iterations: int = 400
+
+    def __post_init__(self) -> None:
+        for name in "learning_rate", "il_learning_rate":
+            require_range(name, getattr(self, name), 1e-12, 1e6)
+        for name in "iterations", "rl_iterations", "check_every":
+            require_range(name, getattr(self, name), 1, 10**7)
+        for name in "restarts", "check_episodes", "doublings", "bisections":
+            require_range(name, getattr(self, name), name in ("restarts", "check_episodes"), 100)
+        require_range("discount", self.discount, 0, 1)
+        require_range("start_scale", self.start_scale, 0, 1e6)
+
+
+class Optimum(NamedTuple):
+    weights: Floats
+    value: float
+    log_likelihood: float
+    objective: float
+
+
+def optimize(
+    problems: Sequence[Problem],
+    multipliers: Sequence[float],
+    tuning: Tuning,
+    simulate: bool = True,
+) -> Iterator[list[Optimum]]:
+    """After each check, θ* so far for each problem at its own λ. Comments give the paper's lines.
+
+    The loop over restarts (4) runs side by side, as does the loop over problems. Without
+    `simulate`, V is left out.
+    """
+    restarts, rate = tuning.restarts, tuning.learning_rate
+    best = [Optimum(problem.start, -inf, -inf, -inf) for problem in problems]  # 3
+    size = restarts, *problems[0].start.T.shape
+    theta = np.stack([problem.rng.normal(0, tuning.start_scale, size) for problem in problems])  # 5
+    lanes = theta.reshape(-1, *size[1:])
+    passes = [_Pass(problem) for problem in problems]
+
+    with problems[0].simulator.play() as stream:
+        learners = Lanes(stream, problems, restarts)
+        checkers = Lanes(stream, problems, restarts * tuning.check_episodes)
+        for iteration in range(1, tuning.iterations + 1):  # 6
+            if simulate:
+                seeds = np.concatenate([problem.fresh_seeds(restarts) for problem in problems])
+                learners.play(lanes, seeds, rate, tuning.discount)  # 8-15
+            for ascend, own, multiplier in zip(passes, theta, multipliers, strict=True):
+                ascend(own, rate * multiplier)  # 17-19
+            if iteration % tuning.check_every and iteration < tuning.iterations:
+                continue
+            values = np.zeros(theta.shape[:2])
+            if simulate:
+                values = _values(checkers, problems, theta, tuning.check_episodes)
+            for k, problem in enumerate(problems):  # 20-22
+                challenger = _best_restart(problem, theta[k], values[k], multipliers[k])
+                best[k] = max(best[k], challenger, key=lambda optimum: optimum.objective)
+            yield list(best)
+
+
+def _values(lanes: Lanes, problems: Sequence[Problem], theta: Floats, episodes: int) -> Floats:
+    """V of each sampled policy, (problems, restarts). A problem's restarts meet the same seeds."""
+    restarts = theta.shape[1]
+    seeds = np.concatenate([np.tile(p.fresh_seeds(episodes), restarts) for p in problems])
+    weights = np.repeat(theta.reshape(-1, *theta.shape[2:]), episodes, axis=0)
+    return np.asarray(lanes.play(weights, seeds).reshape(-1, restarts, episodes).mean(axis=2))
+
+
+def _best_restart(problem: Problem, theta: Floats, values: Floats, multiplier: float) -> Optimum:
+    weights = theta.transpose(0, 2, 1).copy()
+    likelihoods = np.array([problem.pairs.log_likelihood(one) for one in weights])
+    objectives = values + multiplier * likelihoods
+    k = objectives.argmax()
+    return Optimum(weights[k], float(values[k]), float(likelihoods[k]), float(objectives[k]))
+
+
+class _Pass:
+    """One pass over a problem's demonstrations, in a fresh order each time."""
+
+    def __init__(self, problem: Problem) -> None:
+        pairs, inputs = problem.pairs, sparse.csr_array(problem.pairs.inputs)
+        everything = np.ones((len(pairs), len(problem.start)), bool)
+        self._problem, self._legal = problem, everything if pairs.legal is None else pairs.legal
+        self._inputs = inputs.indptr.astype(np.int64), inputs.indices.astype(np.int64), inputs.data
+
+    def __call__(self, theta: Floats, step: float) -> None:
+        from shail.solvers.paper_updates import ascend_likelihood
+
+        pairs = self._problem.pairs
+        self._problem.budget.spend(0)
+        if step:
+            order = self._problem.rng.permutation(len(pairs))
+            ascend_likelihood(theta, self._inputs, pairs.actions, self._legal, order, step)
