@@ -4,6 +4,7 @@ from pathlib import Path
 
 from shail.demonstrations import Demonstrations
 from shail.readers import HasEnvironment, load_demonstrations
+from shail_cli.output import err, say
 from shail_protocol.errors import ShailError
 
 
@@ -13,7 +14,11 @@ def read_demonstrations(
     """All the files' pairs or the first `pairs` of them, and None if there are no files."""
     if not paths:
         return None
-    demos = load_demonstrations(paths[0], sim)
+    demos = load_demonstrations(paths, sim, columns, note=_tell)
     if pairs and pairs > len(demos):
         raise ShailError(f"There are only {len(demos)} pairs. Lower --pairs, or leave it out.")
     return demos[:pairs] if pairs else demos
+
+
+def _tell(note: str) -> None:
+    say("".join(c if c.isprintable() else "?" for c in note), err)

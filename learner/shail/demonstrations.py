@@ -1,18 +1,30 @@
 """Demonstrated state-action pairs."""
 
 import csv
-from collections.abc import Callable
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
+from shail.origins import Origins
 from shail.storage import PathLike, refuse_to_overwrite, staged
-from shail_protocol.environment import Environment
+from shail.vocabulary import Actions, Categories, as_text, vocabulary_of
+from shail_protocol.environment import Environment, Feature
+from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError, listing
 
 MOST_PAIRS = 10**7
+
+
+class HasEnvironment(Protocol):
+    """A simulator, or a run's settings."""
+
+    @property
+    def environment(self) -> Environment: ...
 
 
 class Demonstrations:
@@ -20,9 +32,10 @@ class Demonstrations:
 
     features: (pairs, d). A category is its number in `Feature.codes`.
     actions: (pairs,), numbered as the environment does.
-    episodes: (pairs,), the number of each pair's episode. By default there is one.
+    episodes: (pairs,), a label for each pair's episode. By default there is one episode.
     legal: (pairs, actions), which actions were allowed. By default all were.
     expert: the name or the function of the simulated expert that acted, if one did.
+    sim: with it, categories and actions may be given by name.
     """
 
     def __init__(
@@ -33,28 +46,26 @@ class Demonstrations:
         *,
         legal: ArrayLike | None = None,
         expert: str | Callable[..., ArrayLike] | None = None,
+        sim: HasEnvironment | None = None,
+        origins: Origins | None = None,
     ) -> None:
-        try:
-            self.features, numbers = np.array(features, float), np.array(actions, float)
-        except (TypeError, ValueError) as error:
-            raise ShailError(f"Demonstrations must be arrays of numbers: {error}.") from None
-        self.episodes = np.zeros(numbers.shape, int) if episodes is None else np.array(episodes)
-        self.legal = None if legal is None else np.asarray(legal) != 0
-        self.expert = expert
-
-        if not numbers.size:
+        states, choices = _array("features", features), _array("actions", actions)
+        if not choices.size:
             raise ShailError("The demonstrations hold no steps. Give at least one pair.")
-        for name, array, axes in (
-            ("actions", numbers, 1),
-            ("features", self.features, 2),
-            ("episodes", self.episodes, 1),
-            ("legal", self.legal, 2),
-        ):
-            if array is not None and (array.ndim != axes or len(array) != numbers.size):
-                raise ShailError(
-                    f"{name} has shape {array.shape}. "
-                    f"Give {'a row' if axes == 2 else 'a number'} for each of {numbers.size} pairs."
-                )
+        choices = choices[:, 0] if choices.shape[1:] == (1,) else choices
+        count = len(np.atleast_1d(choices))
+        states = states[:, None] if states.shape == (count,) else states
+        labels = np.zeros(count, np.int64) if episodes is None else _array("episodes", episodes)
+        self.legal = None if legal is None else _numbers("legal", _array("legal", legal)) != 0
+        _require_shapes(count, actions=choices, features=states, episodes=labels, legal=self.legal)
+
+        self.episodes = labels if labels.dtype.kind in "iu" else number_episodes(labels)
+        self.expert = expert
+        self.origins = origins or Origins.within("pair", np.arange(count))
+        if sim:
+            states = self._decoded(states, sim.environment)
+            choices = Actions(sim.environment).numbers(choices, self.origin)
+        self.features, numbers = _numbers("features", states), _numbers("actions", choices)
         for pair, column in np.argwhere(~np.isfinite(self.features))[:1]:
             raise ShailError(
                 f"features[{pair}, {column}] is {self.features[pair, column]}. Give finite numbers."
@@ -70,61 +81,186 @@ class Demonstrations:
         return f"<Demonstrations: {len(self)} pairs of {self.features.shape[1]} features>"
 
     def __getitem__(self, rows: Any) -> "Demonstrations":
+        rows = [rows] if isinstance(rows, int | np.integer) else rows
         return Demonstrations(
             self.features[rows],
             self.actions[rows],
             self.episodes[rows],
             legal=None if self.legal is None else self.legal[rows],
             expert=self.expert,
+            origins=self.origins[rows],
         )
 
     def origin(self, pair: int) -> str:
-        """Where a pair came from, such as "mine.csv, row 12"."""
-        return f"demonstrations.csv, row {pair + 2}"
+        """Where a pair came from: "mine.csv, row 12", or "pair 10" if from no file."""
+        return self.origins(pair)
+
+    @staticmethod
+    def join(parts: Sequence["Demonstrations"]) -> "Demonstrations":
+        """All the pairs, one set after another, with episodes numbered afresh and kept apart."""
+        masks = [part.legal for part in parts if part.legal is not None]
+        for arrays in [part.features for part in parts], masks:
+            if len(widths := {array.shape[1] for array in arrays}) > 1:
+                raise ShailError(
+                    f"These demonstrations have rows of {min(widths)} and of {max(widths)} values. "
+                    "Join only those of one environment."
+                )
+        legal = None
+        if masks:
+            legal = np.concatenate(
+                [
+                    np.ones((len(part), masks[0].shape[1])) if part.legal is None else part.legal
+                    for part in parts
+                ]
+            )
+        return Demonstrations(
+            np.concatenate([part.features for part in parts]),
+            np.concatenate([part.actions for part in parts]),
+            np.concatenate([_starts(part.episodes) for part in parts]).cumsum() - 1,
+            legal=legal,
+            expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
+            origins=Origins.join([part.origins for part in parts]),
+        )
 
     def extended(self, more: "Demonstrations | None") -> "Demonstrations":
-        raise NotImplementedError
+        """These pairs, and those of `more` that are new.
+
+        Where an episode of one set is the beginning of an episode of the other, or all of it,
+        only the longer counts. So a file that has grown adds just what it has gained.
+        """
+        if more is None:
+            return self
+        both = Demonstrations.join([self, more])
+        steps = np.column_stack([both.features + 0.0, both.actions])  # −0 + 0 is 0.
+        bounds = [*np.flatnonzero(_starts(both.episodes)).tolist(), len(both)]
+        spans = list(pairwise(bounds))
+        old = {span: steps[slice(*span)].tobytes() for span in spans if span[0] < len(self)}
+        new = {span: steps[slice(*span)].tobytes() for span in spans if span not in old}
+
+        grown = dict(_beginnings(old, new))
+        new = {span: new[span] for span in new.keys() - grown.values()}
+        others = {span: old[span] for span in old.keys() - grown.keys()}
+        added = sorted(new.keys() - dict(_beginnings(new, others)).keys())
+
+        kept = [grown.get(span, span) for span in old] + added
+        result = both[np.concatenate([np.arange(*span) for span in kept])]
+        result.episodes = number_episodes(result.episodes)
+        for part in self, more:
+            if len(part) == len(result):
+                result.expert = result.expert or part.expert
+        return result
 
     def require_fit(self, environment: Environment) -> None:
-        if self.features.shape[1] != len(environment.features):
-            raise ShailError(
-                f"The demonstrations have {self.features.shape[1]} features, and "
-                f"{environment.name} has {len(environment.features)}: "
-                f"{listing(environment.feature_names)}. Give exactly those."
-            )
-        first, count = environment.first_action, len(environment.actions)
-        for pair in np.flatnonzero((self.actions < first) | (self.actions >= first + count))[:1]:
-            raise ShailError(
-                f"actions[{pair}] is {self.actions[pair]}. "
-                f"The actions of {environment.name} are {first} to {first + count - 1}."
-            )
+        """Refuse pairs that cannot have come from this environment."""
+        self._require_width(self.features, environment)
+        for feature, column in zip(environment.features, self.features.T, strict=True):
+            if feature.categories:
+                Categories(feature).numbers(column, self.origin)
+        Actions(environment).numbers(self.actions, self.origin)
         if self.legal is None:
             return
-        if self.legal.shape[1] != count:
-            raise ShailError(f"legal has shape {self.legal.shape}. Give {count} flags a pair.")
-        for pair in np.flatnonzero(~self.legal[np.arange(len(self)), self.actions - first])[:1]:
+        if self.legal.shape[1] != len(environment.actions):
             raise ShailError(
-                f"actions[{pair}] is {self.actions[pair]}, which was illegal there. "
-                "Mend or remove that pair."
+                f"{self.origin(0)} has {self.legal.shape[1]} flags for legal actions. "
+                f"Give one for each of the {len(environment.actions)} actions."
+            )
+        allowed = self.legal[np.arange(len(self)), self.actions - environment.first_action]
+        for pair in np.flatnonzero(~allowed)[:1]:
+            raise ShailError(
+                f"{self.origin(pair)}: the action {self.actions[pair]} was illegal there. "
+                "Mend or remove that step."
             )
 
     def save(self, path: PathLike, environment: Environment, force: bool = False) -> None:
         """Write a CSV file from which `load_demonstrations` gets the very same numbers."""
         self.require_fit(environment)
         refuse_to_overwrite(Path(path), force)
-        whole = (self.features == self.features.round()) & (abs(self.features) < 2**53)
-        columns = {"episode": self.episodes}
-        for name, column, is_whole in zip(
-            environment.feature_names, self.features.T, whole.all(axis=0), strict=True
-        ):
-            columns[name] = column.astype(np.int64) if is_whole else column
-        columns["action"] = self.actions
-        if self.legal is not None:
-            for number, flags in enumerate(self.legal.T, environment.first_action):
-                columns[f"legal_{number}"] = flags.astype(np.uint8)
+        flags = np.zeros((len(self), 0), bool) if self.legal is None else self.legal
+        legal = [f"legal_{environment.first_action + n}" for n in range(flags.shape[1])]
         with staged(Path(path)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(columns)
+            writer.writerow(["episode", *environment.feature_names, "action", *legal])
             for start in range(0, len(self), 10_000):
-                block = (column[start : start + 10_000].tolist() for column in columns.values())
-                writer.writerows(zip(*block, strict=True))
+                block = slice(start, start + 10_000)
+                states = map(_cells, environment.features, self.features[block].T)
+                episodes, actions = self.episodes[block].tolist(), self.actions[block].tolist()
+                masks = flags[block].T.astype(int).tolist()
+                writer.writerows(zip(episodes, *states, actions, *masks, strict=True))
+
+    def _require_width(self, states: NDArray[Any], environment: Environment) -> None:
+        if states.shape[1] != len(environment.features):
+            raise ShailError(
+                f"{self.origin(0)} has {states.shape[1]} features, and "
+                f"{environment.name} has {len(environment.features)}: "
+                f"{listing(environment.feature_names)}. Give exactly those."
+            )
+
+    def _decoded(self, states: NDArray[Any], environment: Environment) -> Floats:
+        self._require_width(states, environment)
+
+        def place(name: str) -> Callable[[int], str]:
+            return lambda pair: f"{self.origin(pair)}, feature {name}"
+
+        numbers = np.empty(states.shape)
+        for at, feature in enumerate(environment.features):
+            numbers[:, at] = vocabulary_of(feature).numbers(states[:, at], place(feature.name))
+        return numbers
+
+
+def number_episodes(labels: NDArray[Any]) -> Integers:
+    """0, 1, 2, …: a new episode starts wherever the label changes."""
+    return np.asarray(_starts(labels).cumsum() - 1)
+
+
+def _starts(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    return np.append(True, labels[1:] != labels[:-1])
+
+
+def _array(name: str, values: ArrayLike) -> NDArray[Any]:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise ShailError(f"The rows of {name} differ in length. Make them equal.") from None
+    # NumPy turns the numbers in a list into text if it also holds names.
+    return np.array(values, object) if array.dtype.kind == "U" else array
+
+
+def _numbers(name: str, array: NDArray[Any]) -> Floats:
+    try:
+        return np.asarray(array, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ShailError(
+            f"{name} must hold numbers: {error}. For names of categories or actions, pass sim=."
+        ) from None
+
+
+def _require_shapes(pairs: int, **arrays: NDArray[Any] | None) -> None:
+    for name, array in arrays.items():
+        axes = 2 if name in ("features", "legal") else 1
+        if array is not None and (array.ndim != axes or len(array) != pairs):
+            raise ShailError(
+                f"{name} has shape {array.shape}. "
+                f"Give {'a row' if axes == 2 else 'a number'} for each of {pairs} pairs."
+            )
+
+
+def _cells(feature: Feature, column: Floats) -> list[Any]:
+    if any(name != str(code) for name, code in feature.codes.items()):
+        names = {code: as_text(name) for name, code in feature.codes.items()}
+        return [names[code] for code in column.tolist()]
+    whole = ((column == column.round()) & (abs(column) < 2**53)).all()
+    return list((column.astype(np.int64) if whole else column).tolist())
+
+
+_Span = tuple[int, int]
+
+
+def _beginnings(
+    shorter: dict[_Span, bytes], longer: dict[_Span, bytes]
+) -> Iterator[tuple[_Span, _Span]]:
+    """Match episodes one to one with episodes that begin with them, the longest first."""
+    waiting = sorted((steps, span) for span, steps in longer.items())
+    for span, steps in sorted(shorter.items(), key=lambda item: (-len(item[1]), item[0])):
+        at = bisect_left(waiting, steps, key=lambda entry: entry[0])
+        if at < len(waiting) and waiting[at][0].startswith(steps):
+            yield span, waiting.pop(at)[1]

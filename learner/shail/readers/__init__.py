@@ -1,33 +1,52 @@
-"""Demonstrations from users' files."""
+"""Demonstrations from users' files. `docs/demonstrations.md` gives the layouts."""
 
-import csv
+import os
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Protocol
-
-import numpy as np
 
 from shail.demonstrations import Demonstrations
+from shail.demonstrations import HasEnvironment as HasEnvironment
+from shail.readers.archives import read_npz
+from shail.readers.columns import Matcher
+from shail.readers.datasets import read_imitation, read_minari
+from shail.readers.folders import Kind, find_sources
+from shail.readers.limits import require_within_limits
+from shail.readers.tables import read_table
 from shail.storage import PathLike
-from shail_protocol.environment import Environment
-from shail_protocol.errors import ShailError, listing
+from shail_protocol.errors import ShailError
+
+_ARRAY_READERS = {Kind.NPZ: read_npz, Kind.MINARI: read_minari, Kind.IMITATION: read_imitation}
 
 
-class HasEnvironment(Protocol):
-    """A simulator, or a run's settings."""
+def load_demonstrations(
+    path: PathLike | Iterable[PathLike],
+    sim: HasEnvironment,
+    columns: str | Sequence[str] | None = None,
+    *,
+    note: Callable[[str], None] = lambda text: None,
+) -> Demonstrations:
+    """Read tables, `.npz` files, Minari datasets, imitation's trajectories, and folders of them.
 
-    @property
-    def environment(self) -> Environment: ...
-
-
-def load_demonstrations(path: PathLike, sim: HasEnvironment) -> Demonstrations:
-    """Read a CSV file with a column for each feature, `action`, and optionally `episode`."""
-    environment = sim.environment
-    with Path(path).open(newline="", encoding="utf-8-sig") as file:
-        rows = list(csv.DictReader(file))
-    if not rows:
-        raise ShailError(f"{path} holds no steps.")
-    if missing := [name for name in [*environment.feature_names, "action"] if name not in rows[0]]:
-        raise ShailError(f"{path} lacks the columns {listing(missing)}.")
-    features = np.array([[row[name] for name in environment.feature_names] for row in rows], float)
-    actions = np.array([row["action"] for row in rows], float)
-    return Demonstrations(features, actions, np.array([int(row.get("episode", 0)) for row in rows]))
+    `columns` says which columns of a table to use, as `--columns` does. `note` is told what
+    the user should check: columns that were taken in order, and files that were passed over.
+    """
+    paths = [path] if isinstance(path, str | os.PathLike) else list(path)
+    if not paths:
+        raise ShailError("No demonstration file was named. Give at least one.")
+    matcher, parts, pairs = Matcher(sim.environment, columns, note), [], 0
+    try:
+        for kind, source in [found for one in paths for found in find_sources(Path(one), note)]:
+            if kind is Kind.TABLE:
+                part = read_table(source, matcher)
+            else:
+                part = _ARRAY_READERS[kind](source, sim)
+            part.require_fit(sim.environment)
+            parts.append(part)
+            pairs += len(part)
+            require_within_limits(source, pairs, pairs * part.features.shape[1])
+    except OSError as error:
+        raise ShailError(
+            f"Cannot read {error.filename or paths[0]}: {error.strerror or error}. "
+            "Give a file or a folder of demonstrations."
+        ) from None
+    return parts[0] if len(parts) == 1 else Demonstrations.join(parts)

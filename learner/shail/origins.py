@@ -1,0 +1,37 @@
+"""Where each demonstrated pair came from, in two numbers a pair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from shail_protocol.episodes import Integers
+
+
+@dataclass(frozen=True)
+class Origins:
+    """Pair i is at number `rows[i]` of `labels[sources[i]]`, a text such as "mine.csv, row"."""
+
+    labels: Sequence[str]
+    sources: Integers
+    rows: Integers
+
+    @classmethod
+    def within(cls, label: str, rows: Integers) -> "Origins":
+        return cls([label], np.zeros(len(rows), np.int64), rows)
+
+    @classmethod
+    def join(cls, parts: Sequence["Origins"]) -> "Origins":
+        labels: list[str] = []
+        sources = []
+        for part in parts:
+            sources.append(part.sources + len(labels))
+            labels += part.labels
+        return cls(labels, np.concatenate(sources), np.concatenate([part.rows for part in parts]))
+
+    def __getitem__(self, pairs: Any) -> "Origins":
+        return Origins(self.labels, self.sources[pairs], self.rows[pairs])
+
+    def __call__(self, pair: int) -> str:
+        return f"{self.labels[self.sources[pair]]} {self.rows[pair]}"

@@ -1,0 +1,105 @@
+"""Which files a path stands for, and in which layout each is."""
+
+import os
+import re
+from collections.abc import Callable
+from enum import Enum, auto
+from pathlib import Path
+
+from shail_protocol.errors import ShailError, listing
+
+
+class Kind(Enum):
+    TABLE = auto()
+    NPZ = auto()
+    MINARI = auto()
+    IMITATION = auto()
+
+
+Source = tuple[Kind, Path]
+
+_KINDS = {".csv": Kind.TABLE, ".tsv": Kind.TABLE, ".npz": Kind.NPZ}
+_PLAIN_TEXT = (".txt", ".dat")
+_REMEDIES = {
+    (".pkl", ".pickle", ".pt", ".pth"): "is a pickle, which could run any code and is never read",
+    (".xlsx", ".xls", ".ods", ".numbers"): "is a workbook",
+    (".npy",): "holds a single array",
+    (".json", ".jsonl", ".parquet", ".h5", ".hdf5", ".arrow", ".gz", ".zip"): (
+        "is in a layout that shail does not read"
+    ),
+}
+
+
+def natural_order(name: str) -> tuple[list[str | int], str]:
+    """A key that puts episode_2 before episode_10."""
+    parts = re.split(r"([0-9]+)", name.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], name
+
+
+def find_sources(path: Path, note: Callable[[str], None]) -> list[Source]:
+    path = path.expanduser()
+    path.stat()
+    if path.is_dir():
+        return _search(path, note)
+    suffix = path.suffix.lower()
+    if suffix in (".hdf5", ".arrow") and (dataset := _dataset(path.parent)):
+        return [dataset]
+    for suffixes, cause in _REMEDIES.items():
+        if suffix in suffixes:
+            raise ShailError(
+                f"{path} {cause}. Save the steps as CSV, or with "
+                "numpy.savez(file, obs=..., actions=...)."
+            )
+    return [(_KINDS.get(suffix, Kind.TABLE), path)]
+
+
+def _dataset(folder: Path) -> Source | None:
+    """What a folder holds, if it is all one thing."""
+    for data in folder / "data", folder:
+        if (data / "metadata.json").is_file() and (
+            (data / "main_data.hdf5").is_file() or any(data.glob("[0-9]*/part-0.*"))
+        ):
+            return Kind.MINARI, data
+    if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
+        return Kind.IMITATION, folder
+    if (folder / "policy.json").is_file() and (folder / "demonstrations.csv").is_file():
+        return Kind.TABLE, folder / "demonstrations.csv"
+    return None
+
+
+def _search(top: Path, note: Callable[[str], None]) -> list[Source]:
+    sources: list[Source] = []
+    others: list[Path] = []
+    for name, folders, files in os.walk(top, onerror=_fail):
+        folder = Path(name)
+        if dataset := _dataset(folder):
+            sources.append(dataset)
+            folders.clear()
+            continue
+        folders[:] = _visible(folders)
+        others += [folder / link for link in folders if (folder / link).is_symlink()]
+        for file in map(folder.joinpath, _visible(files)):
+            if kind := _KINDS.get(file.suffix.lower()):
+                sources.append((kind, file))
+            else:
+                others.append(file)
+    if not sources:  # Beside other demonstrations, plain text is more likely to be notes.
+        sources = [(Kind.TABLE, file) for file in others if file.suffix.lower() in _PLAIN_TEXT]
+        others = [file for file in others if file.suffix.lower() not in _PLAIN_TEXT]
+    if not sources:
+        raise ShailError(
+            f"{top} holds no demonstrations. Give a folder with .csv, .tsv, .txt or .npz files, "
+            "a Minari dataset, or imitation's trajectories."
+        )
+    if others:
+        note(f"Not read in {top}: {listing(str(file.relative_to(top)) for file in others)}")
+    return sources
+
+
+def _visible(names: list[str]) -> list[str]:
+    """Without hidden files, and what archivers and spreadsheets leave behind."""
+    return sorted((n for n in names if not n.startswith((".", "~$", "__"))), key=natural_order)
+
+
+def _fail(error: OSError) -> None:
+    raise error
