@@ -19,11 +19,13 @@ if TYPE_CHECKING:
     from shail_protocol.client import Client
     from shail_protocol.environment import Environment
 
+MOST_WORKERS = 64
+
 
 class Launch:
-    """With no address, this starts a server for the named environments on a free loopback port.
+    """With no address, this starts `workers` servers for the named environments, on loopback.
 
-    That server exits when our end of its standard input closes, so it never outlives us.
+    Each exits when our end of its standard input closes, so it never outlives us.
     """
 
     def __init__(
@@ -32,23 +34,19 @@ class Launch:
         address: str | None = None,
         timeout: float = REPLY_SECONDS,
         options: Mapping[str, object] | None = None,
+        workers: int = 1,
     ) -> None:
+        if not 1 <= workers <= MOST_WORKERS:
+            raise ShailError(f"workers is {workers}. Give 1 to {MOST_WORKERS}.")
         if not 0 < timeout < 10**7:
             raise ShailError(f"The timeout is {timeout}. Give a positive number of seconds.")
         self._address, self._timeout = address or os.environ.get("SHAIL_SIMULATOR"), timeout
         self._exits = ExitStack()
+        self._workers = workers
+        self._children: list[subprocess.Popen[bytes]] = []
         if not self._address:
-            texts = {key: str(value) for key, value in (options or {}).items()}
-            # -P keeps the user's folder from shadowing a library. In a session of its own the
-            # server misses Ctrl-C, which is the learner's to handle.
-            self._child = subprocess.Popen(
-                [sys.executable, "-P", "-m", "shail_simulator", json.dumps(texts), *names],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                start_new_session=True,
-            )
-            self._exits.enter_context(self._child)
-            self._exits.callback(self._child.kill)
+            texts = json.dumps({key: str(value) for key, value in (options or {}).items()})
+            self._children = [self._start_child([texts, *names]) for _ in range(workers)]
 
     def __enter__(self) -> Self:
         return self
@@ -63,7 +61,10 @@ class Launch:
     def client(self) -> "Client":
         from shail_protocol.client import Client
 
-        client = Client(self._address or self._wait_for_child(), self._timeout)
+        address = self._address or ",".join(map(_wait_for_address, self._children))
+        if len(self._children) > 1:
+            address = f"ipv4:{address}"  # gRPC's way to list several servers.
+        client = Client(address, self._timeout, self._workers, private=not self._address)
         self._exits.callback(client.close)
         return client
 
@@ -78,11 +79,25 @@ class Launch:
             raise UnknownNameError.among("option", key, known)
         return found[name]
 
-    def _wait_for_child(self) -> str:
-        assert self._child.stdout
-        handshake = json.loads(self._child.stdout.read() or "{}")
-        if "error" in handshake:
-            raise ShailError(handshake["error"])
-        if "address" not in handshake:
-            raise SimulatorError("The simulator died as it started. Run `shail serve` to see why.")
-        return str(handshake["address"])
+    def _start_child(self, arguments: list[str]) -> "subprocess.Popen[bytes]":
+        # -P keeps the user's folder from shadowing a library. In a session of its own the
+        # server misses Ctrl-C, which is the learner's to handle.
+        child = subprocess.Popen(
+            [sys.executable, "-P", "-m", "shail_simulator", *arguments],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+        self._exits.enter_context(child)
+        self._exits.callback(child.kill)
+        return child
+
+
+def _wait_for_address(child: "subprocess.Popen[bytes]") -> str:
+    assert child.stdout
+    handshake = json.loads(child.stdout.readline() or "{}")
+    if "error" in handshake:
+        raise ShailError(handshake["error"])
+    if "address" not in handshake:
+        raise SimulatorError("The simulator died as it started. Run `shail serve` to see why.")
+    return str(handshake["address"])

@@ -14,11 +14,12 @@ from shail.demonstrations import MOST_PAIRS, Demonstrations
 from shail.launch import Launch
 from shail.seeds import Series
 from shail.settings import require_range
-from shail.stepping import Tick, play_out
+from shail.stepping import play_batches
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
 from shail_protocol.client import PlayStream
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError
+from shail_protocol.watchdog import Tick, no_tick
 
 _NUMBERS_IN_MEMORY = 2**24
 """What one batch of `Play` may hold of its episodes' steps."""
@@ -59,7 +60,7 @@ class Simulator:
         episodes: Episodes,
         actor: Actor,
         totals: bool = False,
-        tick: Tick = lambda steps: None,
+        tick: Tick = no_tick,
     ) -> Iterator[Rollouts]:
         """Whole episodes, in order and in chunks, through `Rollout` where it can take them."""
         linear = None
@@ -68,19 +69,13 @@ class Simulator:
         elif isinstance(actor, Policies) and actor.encoding.is_plain and actor.repeat == 1:
             linear = LinearPolicies(actor.weights, actor.players, actor.sample)
         if self.environment.rollout and (linear or episodes.expert):
-            for chunk in self.client.rollout(self.environment, episodes, linear, totals):
-                tick(chunk.steps)
-                yield chunk
-            return
+            return self.client.rollout(self.environment, episodes, linear, totals, tick)
 
-        size = self.batch_size(episodes.columns)
+        size = self.batch_size(episodes.columns) * self.client.width
         if not totals:
             held = (episodes.horizon + 1) * self._numbers_in_row(episodes.columns)
             size = min(size, max(_NUMBERS_IN_MEMORY // held, 1))
-        with self.play() as stream:
-            for start in range(0, len(episodes), size):
-                part = slice(start, start + size)
-                yield play_out(stream, episodes[part], actor[part], totals, tick)
+        return play_batches(self.client, self.environment, episodes, actor, size, totals, tick)
 
     def play(self) -> AbstractContextManager[PlayStream]:
         return self.client.play(self.environment)
@@ -99,7 +94,7 @@ class Simulator:
         seed: int = 0,
         *,
         test: bool = False,
-        tick: Tick = lambda steps: None,
+        tick: Tick = no_tick,
     ) -> Demonstrations:
         """The first steps of a simulated expert's episodes, one episode after another.
 
@@ -144,14 +139,18 @@ def connect(
     options: Mapping[str, object] | None = None,
     horizon: int | None = None,
     timeout: float = REPLY_SECONDS,
+    workers: int = 1,
 ) -> Simulator:
     """Reach an environment at HOST:PORT or $SHAIL_SIMULATOR, or else start a private simulator.
 
     `options` go to every reset, `horizon` cuts episodes short, and `timeout` is the seconds that
-    one reply may take.
+    one reply may take. `workers` is how many private simulators share the episodes, or how many
+    calls at once go to an address.
     """
     with ExitStack() as on_failure:
-        launch = on_failure.enter_context(Launch([environment], simulator, timeout, options))
+        launch = on_failure.enter_context(
+            Launch([environment], simulator, timeout, options, workers)
+        )
         sim = Simulator(launch, environment, options, horizon)
         on_failure.pop_all()
     return sim

@@ -1,20 +1,86 @@
 """Rollouts through `Play`, for simulators with no `Rollout` and for actors that it cannot take."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import replace
+from math import ceil
 
 import numpy as np
 
 from shail.actors import Actor, Moment
-from shail_protocol.client import PlayStream
-from shail_protocol.episodes import RUNNING, Columns, Episodes, Integers, Rollouts
+from shail_protocol.client import Client, PlayStream
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import RUNNING, Columns, Episodes, Integers, Report, Rollouts
+from shail_protocol.retries import Patience
+from shail_protocol.watchdog import Tick as Tick
 
-Tick = Callable[[int], None]
-"""Hears of steps as they are simulated, and may raise an exception to stop them."""
+
+def play_batches(
+    client: Client,
+    environment: Environment,
+    episodes: Episodes,
+    actor: Actor,
+    size: int,
+    totals: bool,
+    tick: Tick,
+) -> Iterator[Rollouts]:
+    """The episodes, `size` at a time. A batch that a lost connection cuts off is played again."""
+    start, patience = 0, Patience(client.patience, tick)
+    played = counted = 0
+
+    def count_new(steps: int) -> None:
+        nonlocal played, counted
+        played += steps
+        if played > counted:
+            patience.renew()
+        steps, counted = max(played - counted, 0), max(played, counted)
+        tick(steps)
+
+    while start < len(episodes):
+        with patience.attempt(), ExitStack() as held:
+            width, played = min(client.width, size, len(episodes) - start), 0
+            streams = [held.enter_context(client.play(environment, tick)) for _ in range(width)]
+            stream = streams[0] if width == 1 else Spread(streams)
+            while start < len(episodes):
+                part = slice(start, start + size)
+                rollouts = play_out(stream, episodes[part], actor[part], totals, count_new)
+                start, played, counted = start + size, 0, 0
+                yield rollouts
+
+
+class Spread:
+    """One batch over several streams, which their servers step at the same time."""
+
+    def __init__(self, streams: list[PlayStream]) -> None:
+        self._streams, self.environment = streams, streams[0].environment
+        self._running: dict[PlayStream, int] = {}
+
+    def reset(self, episodes: Episodes) -> Report:
+        share = ceil(len(episodes) / len(self._streams))
+        starts = dict(zip(self._streams, range(0, len(episodes), share), strict=False))
+        for stream, start in starts.items():
+            stream.send_reset(episodes[start : start + share])
+        return self._gather(list(starts))
+
+    def step(self, actions: Integers) -> Report:
+        for stream, count in self._running.items():
+            stream.send_step(actions[:count])
+            actions = actions[count:]
+        return self._gather(list(self._running))
+
+    def _gather(self, streams: list[PlayStream]) -> Report:
+        reports = [stream.receive() for stream in streams]
+        counts = (int(np.count_nonzero(report.endings == RUNNING)) for report in reports)
+        self._running = {s: count for s, count in zip(streams, counts, strict=True) if count}
+        columns = {
+            name: np.concatenate([report.columns[name] for report in reports])
+            for name in reports[0].columns
+        }
+        return Report(columns, np.concatenate([report.endings for report in reports]))
 
 
 def play_out(
-    stream: PlayStream, episodes: Episodes, actor: Actor, totals: bool, tick: Tick
+    stream: PlayStream | Spread, episodes: Episodes, actor: Actor, totals: bool, tick: Tick
 ) -> Rollouts:
     """What `Rollout` would reply."""
     count, needs = len(episodes), actor.needs(stream.environment)

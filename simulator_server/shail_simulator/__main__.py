@@ -18,14 +18,16 @@ def main() -> None:
 
     from shail_protocol.errors import ShailError
     from shail_simulator.catalog import find_builders
+    from shail_simulator.limits import PRIVATE_LIMITS
     from shail_simulator.server import start_server
 
     with handshake:
         try:
-            running = start_server(find_builders(sys.argv[2:], json.loads(sys.argv[1])))
-            json.dump({"address": running.address}, handshake)
+            builders = find_builders(sys.argv[2:], json.loads(sys.argv[1]))
+            running = start_server(builders, limits=PRIVATE_LIMITS)
+            print(json.dumps({"address": running.address}), file=handshake)
         except ShailError as error:
-            json.dump({"error": str(error)}, handshake)
+            print(json.dumps({"error": str(error)}), file=handshake)
     watcher.join()
 
 

@@ -1,9 +1,8 @@
 """Put the service on a port, with health checking and reflection."""
 
-import ipaddress
-import socket
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from threading import Thread
 from typing import NamedTuple
 
 import grpc
@@ -15,10 +14,15 @@ from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, LinearPolicies
 from shail_protocol.errors import ShailError
 from shail_protocol.simulator_pb2_grpc import add_SimulatorServicer_to_server
+from shail_simulator.gate import SPARE_THREADS, Gate
+from shail_simulator.limits import Limits
+from shail_simulator.security import Security, resolve
 from shail_simulator.service import Service
-from shail_simulator.world import Builder, World
+from shail_simulator.world import Builder, RolloutWorld, World
 
 SERVICE_NAME = pb.DESCRIPTOR.services_by_name["Simulator"].full_name
+
+_SWEEP_SECONDS = 0.5
 
 
 class Running(NamedTuple):
@@ -27,17 +31,24 @@ class Running(NamedTuple):
 
 
 def start_server(
-    builders: Mapping[str, Builder], host: str = "127.0.0.1", port: int = 0, insecure: bool = False
+    builders: Mapping[str, Builder],
+    host: str = "127.0.0.1",
+    port: int = 0,
+    insecure: bool = False,
+    *,
+    limits: Limits | None = None,
+    security: Security | None = None,
 ) -> Running:
     """Start serving. Port 0 takes a free one."""
-    if not insecure and not _is_loopback(host):
-        raise ShailError(
-            f"Anyone who can reach {host} could use this simulator. "
-            "Keep the default host, or pass --insecure to accept that."
-        )
-    service = Service(builders)
-    # With so_reuseport, a second server would silently share a port that is taken.
-    server = grpc.server(ThreadPoolExecutor(64), options=[("grpc.so_reuseport", 0)])
+    limits, security, ip = limits or Limits(), security or Security(), resolve(host)
+    if not insecure:
+        security.require_enough_for(ip)
+    service, gate = Service(builders, limits), Gate(limits, security)
+    for name in builders:
+        _warm_up(service.world(name, {}))
+
+    threads = ThreadPoolExecutor(limits.max_streams + SPARE_THREADS, "call")
+    server = grpc.server(threads, interceptors=[gate], options=list(_options(limits).items()))
     add_SimulatorServicer_to_server(service, server)
     checks = health.HealthServicer()
     checks.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
@@ -45,36 +56,51 @@ def start_server(
     reflection.enable_server_reflection(
         [SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server
     )
-    for name in builders:
-        _warm_up(service.world(name, {}))
+    address = _listen(server, ip, port, security.tls)
+    server.start()
+    Thread(target=_sweep, args=(server, gate), daemon=True).start()
+    return Running(server, address)
 
-    host = f"[{host}]" if ":" in host else host
+
+def _options(limits: Limits) -> dict[str, int]:
+    return {
+        # Or else a second server would silently share a port that is taken.
+        "grpc.so_reuseport": 0,
+        # Up to here the gate refuses a request, and can name the flag. Beyond, gRPC does, unread.
+        "grpc.max_receive_message_length": 2 * limits.max_message_bytes,
+        # Pings find a client whose machine has vanished.
+        "grpc.keepalive_time_ms": 30_000,
+        "grpc.http2.ping_timeout_ms": 30_000,
+        "grpc.http2.max_pings_without_data": 0,
+        "grpc.max_connection_idle_ms": int(1000 * min(limits.max_idle_seconds + 60, 10**6)),
+    }
+
+
+def _listen(server: grpc.Server, ip: str, port: int, tls: grpc.ServerCredentials | None) -> str:
+    host = f"[{ip}]" if ":" in ip else ip
+    wanted = f"{host}:{port}"
     try:
-        port = server.add_insecure_port(f"{host}:{port}")
+        port = server.add_secure_port(wanted, tls) if tls else server.add_insecure_port(wanted)
     except RuntimeError:
         raise ShailError(
-            f"Cannot listen on {host}:{port}. Stop what is using port {port}, "
+            f"Cannot listen on {wanted}. Stop what is using port {port}, "
             "or choose another with --port."
         ) from None
-    server.start()
-    return Running(server, f"{host}:{port}")
+    return f"{host}:{port}"
+
+
+def _sweep(server: grpc.Server, gate: Gate) -> None:
+    while server.wait_for_termination(_SWEEP_SECONDS):  # True while it is still serving.
+        gate.end_idle_calls()
 
 
 def _warm_up(world: World) -> None:
     """Play one step, so that no client's deadline has to cover compilation."""
     environment = world.environment
-    if not environment.rollout:
+    if not (environment.rollout and isinstance(world, RolloutWorld)):
         return
     columns = ("features", *environment.signal_names)
     episodes = Episodes(environment.name, np.zeros(1, np.uint64), columns, horizon=1)
     weights = np.zeros((1, len(environment.actions), len(environment.features) + 1))
     for job in world.rollout_jobs(episodes, LinearPolicies(weights, np.zeros(1, np.int64)), False):
         job()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        found = socket.getaddrinfo(host, None)
-    except (OSError, UnicodeError):
-        raise ShailError(f"{host!r} is no host name or address. Try 127.0.0.1.") from None
-    return all(ipaddress.ip_address(address[0]).is_loopback for *_, address in found)

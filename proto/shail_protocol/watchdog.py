@@ -1,0 +1,63 @@
+"""A deadline on each reply. gRPC's own covers a whole stream, and a training may take hours."""
+
+import time
+from collections.abc import Callable
+from threading import Event, Lock, Thread
+from typing import Any
+
+Tick = Callable[[int], None]
+"""Hears of steps as they are simulated, and may raise an exception to stop them.
+
+While a reply is awaited it hears of 0 steps now and then, so a time limit holds meanwhile.
+"""
+
+_ROUND_SECONDS = 0.1
+
+
+def no_tick(steps: int) -> None:
+    pass
+
+
+class Overdue(Exception):
+    """A reply did not come in time."""
+
+
+class Watchdog:
+    """One thread that cancels the calls that have been waited for too long."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout, self._lock, self._closed = timeout, Lock(), Event()
+        self._waits: dict[Any, tuple[float, Tick]] = {}
+        self._verdicts: dict[Any, Exception] = {}
+        Thread(target=self._watch, daemon=True).start()
+
+    def close(self) -> None:
+        self._closed.set()
+
+    def next_reply(self, call: Any, tick: Tick) -> Any:
+        """None at the end of the stream. Raises `Overdue`, what `tick` raises, or gRPC's error."""
+        self._waits[call] = time.monotonic() + self._timeout, tick
+        try:
+            return next(call, None)
+        finally:
+            # Under the lock, so that `tick` never runs on two threads at once.
+            with self._lock:
+                del self._waits[call]
+                verdict = self._verdicts.pop(call, None)
+            if verdict:
+                raise verdict from None
+
+    def _watch(self) -> None:
+        while not self._closed.wait(_ROUND_SECONDS):
+            with self._lock:
+                for call, (deadline, tick) in self._waits.copy().items():
+                    self._check(call, deadline, tick)
+
+    def _check(self, call: Any, deadline: float, tick: Tick) -> None:
+        try:
+            tick(0)
+            if time.monotonic() > deadline:
+                raise Overdue
+        except Exception as verdict:
+            self._verdicts[call] = verdict
+            call.cancel()
