@@ -10,6 +10,7 @@ from shail.demonstrations import Demonstrations
 from shail.policy import Policy, load_policy
 from shail.readers import load_demonstrations
 from shail.replays import Replay, load_replays, save_replays
+from shail.report import render_report
 from shail.settings import Settings
 from shail.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
 from shail_protocol.errors import ShailError
@@ -72,6 +73,14 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
 
+    @property
+    def names(self) -> dict[str, str]:
+        """What people see each player called, in the order in which they see them."""
+        names = {"expert": "expert"} if self.summary.results["expert"].episodes else {}
+        if self.summary.method == "il":
+            return names | {"policy": "cloning"}
+        return names | {"il": "cloning", "policy": self.summary.method.replace("shail", "SHAIL")}
+
     def save(self, path: PathLike, force: bool = False) -> None:
         """Write a run folder, which appears whole or not at all."""
         path = Path(path).resolve()
@@ -84,6 +93,7 @@ class Run:
             write_json(draft / "summary.json", self.summary)
             self.demonstrations.save(draft / "demonstrations.csv", self.settings.environment)
             save_replays(draft / "rollouts.npz", self.replays)
+            (draft / "report.html").write_text(render_report(self), "utf-8", errors="replace")
             earlier = _set_aside(path, draft)
         if earlier:
             shutil.rmtree(earlier)
@@ -113,13 +123,29 @@ def _set_aside(path: Path, draft: Path) -> Path | None:
 
 def load_run(path: PathLike) -> Run:
     folder = Path(path)
+    if not (folder / "settings.json").is_file():
+        cause = "has no settings.json" if folder.is_dir() else "is not a folder"
+        raise ShailError(
+            f"{folder} {cause if folder.exists() else 'does not exist'}. "
+            "Give a run folder that `shail train` wrote."
+        )
     settings = read_json(folder / "settings.json", Settings)
-    pairs = load_demonstrations(folder / "demonstrations.csv", settings)
-    return Run(
-        load_policy(folder / "policy.json"),
-        load_policy(folder / "il.json"),
-        pairs,
-        settings,
-        read_json(folder / "summary.json", Summary),
-        load_replays(folder / "rollouts.npz"),
+    summary = read_json(folder / "summary.json", Summary)
+    policies = {name: load_policy(folder / name) for name in ("policy.json", "il.json")}
+    environment = settings.environment
+    task = environment.features, environment.actions, environment.first_action
+    fits = {name: (p.features, p.actions, p.first_action) == task for name, p in policies.items()}
+    fits["summary.json"] = summary.results.keys() == {"policy", "il", "expert"} and (
+        (summary.env, summary.method, summary.seed)
+        == (environment.name, settings.method, settings.seed)
     )
+    for name in (name for name, fit in fits.items() if not fit):
+        raise ShailError(
+            f"{folder / name} does not match settings.json, so one of them is damaged or from "
+            "another run. Restore it, or train again."
+        )
+    if not (folder / "demonstrations.csv").is_file():
+        raise ShailError(f"{folder} has no demonstrations.csv. Restore it, or train again.")
+    pairs = load_demonstrations(folder / "demonstrations.csv", settings)
+    replays = load_replays(folder / "rollouts.npz", environment)
+    return Run(policies["policy.json"], policies["il.json"], pairs, settings, summary, replays)

@@ -1,0 +1,90 @@
+"""Whether the floor is binding: do shaping and demonstrations pull against each other?
+
+A log-likelihood at the floor does not show it. Where a policy gets every pair right, scaling its
+weights moves L anywhere below 0 and changes no action. So we look at shaping values too.
+"""
+
+from math import sqrt
+from typing import TYPE_CHECKING, Literal, NamedTuple
+
+import numpy as np
+
+from shail.feature_maps import with_constant
+
+if TYPE_CHECKING:
+    from shail.run import Result, Run
+
+SPENT = 0.9
+"""The share of the slack past which a policy counts as being at the floor."""
+CLEAR_LEAD = 0.5
+"""In standard deviations of an episode's shaping reward."""
+_UNSHAPED = ("il", "il-paper")
+_MOST_ROWS, _MOST_FEATURES = 4000, 300
+
+
+class Conflict(NamedTuple):
+    verdict: Literal["unshaped", "below", "unjudged", "teacher_penalised", "slack_spent", "none"]
+    teacher_value: float | None = None
+    """The teacher's shaping value: an expert's own, or else an estimate from the pairs."""
+
+    @property
+    def binding(self) -> bool:
+        return self.verdict in ("teacher_penalised", "slack_spent")
+
+
+def weigh_conflict(run: "Run") -> Conflict:
+    summary = run.summary
+    policy, il, expert = (summary.results[who] for who in ("policy", "il", "expert"))
+    if summary.method in _UNSHAPED:
+        return Conflict("unshaped")
+    if not summary.feasible:
+        return Conflict("below")
+    if policy.shaping_value is None:
+        return Conflict("unjudged")
+
+    # Pairs from a file may be unlike those of the simulator's expert.
+    by_expert = run.demonstrations.expert and expert.shaping_value is not None
+    teacher = expert.shaping_value if by_expert else _value_of_pairs(run)
+    if teacher is not None and _clearly_above(policy, teacher, expert if by_expert else policy):
+        return Conflict("teacher_penalised", teacher)
+    room = (summary.log_likelihood - summary.floor) / (run.settings.slack * summary.pairs)
+    at_floor = room <= 1 - SPENT and policy.train_accuracy != 1
+    if at_floor and il.shaping_value is not None and _clearly_above(policy, il.shaping_value, il):
+        return Conflict("slack_spent", teacher)
+    return Conflict("none", teacher)
+
+
+def _clearly_above(policy: "Result", value: float, spread: "Result") -> bool:
+    """By more than chance, and by enough to notice from one episode to the next."""
+    assert policy.shaping_value is not None
+    interval = spread.shaping_ci or 0
+    deviation = interval * sqrt(spread.episodes) / 1.96
+    least = max(
+        interval + (policy.shaping_ci or 0), CLEAR_LEAD * deviation, 0.01 * abs(value), 1e-9
+    )
+    return policy.shaping_value - value > least
+
+
+def _value_of_pairs(run: "Run") -> float | None:
+    """The shaping reward of an episode at the demonstrations' rate, where their features tell it.
+
+    Demonstrations hold no signals. But if, all through the replays, the reward is a linear
+    function of the features that a step led to, that function gives it for the pairs too.
+    """
+    demos, encoding = run.demonstrations, run.policy.encoding
+    reached = demos.features[1:][demos.episodes[1:] == demos.episodes[:-1]]
+    if not (run.replays and len(reached)) or len(encoding.names) > _MOST_FEATURES:
+        return None
+    replays = run.replays.values()
+    states = [
+        r.rollouts.columns["features"][r.rollouts.rows_before[:_MOST_ROWS] + 1] for r in replays
+    ]
+    inputs = with_constant(encoding.expand(np.vstack(states).astype(float)))
+    rewards = np.concatenate([replay.rewards["shaping"][:_MOST_ROWS] for replay in replays])
+    weights = np.linalg.lstsq(inputs.T @ inputs, inputs.T @ rewards, rcond=1e-10)[0]
+    if len(inputs) < 3 * inputs.shape[1] or not np.var(inputs @ weights - rewards) < 0.01 * np.var(
+        rewards
+    ):
+        return None
+    rate = with_constant(encoding.expand(reached)).mean(axis=0) @ weights
+    return round(float(rate) * (run.summary.results["policy"].episode_length or 0), 6)
