@@ -1,0 +1,98 @@
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Exit, Option
+
+from shail_cli.options import (
+    Address,
+    Env,
+    EnvOptions,
+    Force,
+    Horizon,
+    Json,
+    Seed,
+    Timeout,
+    parse_pairs,
+)
+from shail_protocol import REPLY_SECONDS
+
+if TYPE_CHECKING:
+    from shail.simulator import Simulator
+    from shail_viewer.logbook import Logbook
+
+
+def record(
+    env: Env,
+    output: Annotated[Path, Option("--output", "-o", metavar="FILE.csv", help="Where to write.")],
+    append: Annotated[bool, Option("--append", help="Add to the file if it exists.")] = False,
+    keys: Annotated[
+        str | None,
+        Option(metavar="ACTION=KEY,...", help="Your own keys, such as left=a,right=d."),
+    ] = None,
+    idle: Annotated[
+        str | None, Option(metavar="ACTION", help="The action to take while no key is down.")
+    ] = None,
+    speed: Annotated[float | None, Option(help="Steps a second, from 0.5 to 60.")] = None,
+    turns: Annotated[
+        bool, Option("--turns", "--turn-by-turn", help="Wait for a key at every step.")
+    ] = False,
+    env_option: EnvOptions = None,
+    horizon: Horizon = None,
+    seed: Seed = 0,
+    simulator: Address = None,
+    timeout: Timeout = REPLY_SECONDS,
+    force: Force = False,
+    as_json: Json = False,
+) -> None:
+    """Demonstrate at the keyboard, and write the pairs to a CSV file."""
+    from shail.settings import require_range
+    from shail_viewer.logbook import Logbook
+    from shail_viewer.recorder import Recorder, connect_with_pictures
+    from shail_viewer.teaching import FASTEST, SLOWEST, Teaching, teach
+    from shail_viewer.window import require_display
+
+    options = parse_pairs("--env-option", env_option)
+    require_range("--speed", speed, SLOWEST, FASTEST)
+    require_display("Record on a machine with a screen: --simulator reaches a distant simulator.")
+    with (
+        connect_with_pictures(env, simulator, options, horizon, timeout) as sim,
+        sim.play() as play,
+    ):
+        logbook = Logbook(output, sim, append, force)
+        teaching = Teaching.of(Recorder(sim, play, logbook, seed), keys, idle, speed, turns)
+        command = _train_command(sim, output, simulator, horizon)
+        try:
+            teach(teaching)
+        except KeyboardInterrupt:
+            raise Exit(130) from None
+        finally:
+            _tell(sim, logbook, command, as_json)
+
+
+def _train_command(sim: "Simulator", file: Path, address: str | None, horizon: int | None) -> str:
+    words = ["shail", "train", sim.environment.name, "--demos", str(file)]
+    for key, value in sim.options.items():
+        words += ["--env-option", f"{key}={value}"]
+    words += ["--horizon", str(horizon)] if horizon else []
+    words += ["--simulator", address] if address else []
+    words += [] if sim.environment.shapings else ["--shaping", "EXPRESSION"]
+    return shlex.join(words)
+
+
+def _tell(sim: "Simulator", logbook: "Logbook", command: str, as_json: bool) -> None:
+    from shail_cli.output import print_json, say
+
+    total = logbook.earlier_pairs + logbook.pairs
+    if as_json:
+        counts = {"episodes": logbook.episodes, "pairs": logbook.pairs, "pairs_in_file": total}
+        place = {"env": sim.environment.name, "file": str(logbook.path)}
+        print_json(place | counts | {"train_command": command if total else None})
+    elif not logbook.pairs:
+        say(f"Nothing was recorded, so {logbook.path} is untouched.")
+    else:
+        in_all = f", which now holds {total:,}" if logbook.earlier_pairs else ""
+        say(f"Wrote {logbook.pairs:,} pairs to {logbook.path}{in_all}. Train on them with:")
+        say(f"  {command}")
+        if not sim.environment.shapings:
+            say("EXPRESSION is your rule of thumb: `shail describe` lists what it can use.")

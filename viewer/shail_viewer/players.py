@@ -1,0 +1,97 @@
+"""Who is on show: a panel's worth of facts for each player, from run folders alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from shail.policy import Policy
+from shail.run import Run, load_run
+from shail_protocol.errors import LimitError, ShailError
+from shail_viewer.canvas import BLUE, GREEN, VIOLET, Colour
+from shail_viewer.episode import Episode, episodes_of
+from shail_viewer.scenes import choose_scene
+from shail_viewer.scenes.scene import Scene
+
+COLOURS = {"expert": BLUE, "il": VIOLET, "policy": GREEN}
+RUN_COLOURS = (GREEN, VIOLET, (255, 150, 90), (255, 130, 190), (90, 220, 230), (200, 220, 100))
+
+
+@dataclass(frozen=True)
+class Player:
+    name: str
+    about: str
+    colour: Colour
+    scene: Scene
+    episodes: list[Episode]
+    policy: Policy | None
+    """None for an expert, of which only the actions are known."""
+    score_per_step: bool
+
+
+@dataclass(frozen=True)
+class Cast:
+    title: str
+    about: str
+    players: list[Player]
+    judged: list[Player]
+    """Those whose worst episode is of interest."""
+
+
+def load_cast(folders: Sequence[Path]) -> Cast:
+    """One run shows its expert, cloning and its policy. Several show each one's policy."""
+    if len(folders) > len(RUN_COLOURS):
+        raise LimitError(f"That is {len(folders)} runs. Compare up to {len(RUN_COLOURS)} at once.")
+    runs = [load_run(folder) for folder in folders]
+    for folder, run in zip(folders, runs, strict=True):
+        if not run.replays or (len(runs) > 1 and "policy" not in run.replays):
+            raise ShailError(
+                f"{folder} holds no episodes to show: its training was cut short, or judged on "
+                "none. Train again to the end, with --eval-episodes above 0."
+            )
+    return cast_of(runs[0]) if len(runs) == 1 else _compared(runs, folders)
+
+
+def cast_of(run: Run) -> Cast:
+    players = [_player(run, who) for who in run.names if who in run.replays]
+    players = players or [_player(run, who) for who in run.replays]
+    return Cast(run.summary.env, f"shaping  {run.summary.shaping}", players, players[-1:])
+
+
+def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Cast:
+    names = [folder.resolve().name for folder in folders]
+    names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
+    policies = [
+        replace(_player(run, "policy"), name=name, colour=colour)
+        for run, name, colour in zip(runs, names, RUN_COLOURS, strict=False)
+    ]
+    settings = [run.settings for run in runs]
+    same_episodes = len({(s.environment.name, s.seed, *s.options.items()) for s in settings}) == 1
+    notes = [
+        "the same episodes" if same_episodes else "different episodes: seeds or options differ"
+    ]
+    if len({run.summary.shaping for run in runs}) > 1:
+        notes.append("each with its own shaping reward")
+    one_expert = same_episodes and len({s.expert for s in settings}) == 1
+    expert = [_player(runs[0], "expert")] if one_expert and "expert" in runs[0].replays else []
+    title = ", ".join(dict.fromkeys(run.summary.env for run in runs))
+    return Cast(title, ", ".join(notes), expert + policies, policies)
+
+
+def _player(run: Run, who: str) -> Player:
+    settings, episodes = run.settings, episodes_of(run.replays[who])
+    pairs = f"{run.summary.pairs:,} pairs"
+    shaped = settings.method not in ("il", "il-paper")
+    about = {
+        "expert": settings.expert or "",
+        "il": pairs,
+        "policy": f"{pairs} + shaping" if shaped else pairs,
+    }
+    return Player(
+        run.names.get(who, "cloning"),
+        "shaping alone" if (who, settings.method) == ("policy", "rl") else about[who],
+        COLOURS[who],
+        choose_scene(settings.environment, episodes[0], settings.score),
+        episodes,
+        {"il": run.il, "policy": run.policy}.get(who),
+        settings.score_per_step,
+    )

@@ -1,0 +1,15 @@
+"""A picture of an episode at one time: a scene for each domain, and two for any simulator."""
+
+from shail_protocol.environment import Environment
+from shail_viewer.episode import Episode
+from shail_viewer.scenes.cartpole import Cart
+from shail_viewer.scenes.driving import Highway
+from shail_viewer.scenes.generic import Frames, Traces
+from shail_viewer.scenes.handwriting import Word
+from shail_viewer.scenes.scene import Scene
+
+
+def choose_scene(environment: Environment, episode: Episode, score: str | None = None) -> Scene:
+    """The first that suits. An outside simulator may have a domain's name and other columns."""
+    scenes = (kind(environment, score) for kind in (Highway, Cart, Word, Frames, Traces))
+    return next(scene for scene in scenes if scene.suits(episode))
