@@ -1,7 +1,7 @@
 """Demonstrated state-action pairs."""
 
 import csv
-from bisect import bisect_left
+from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -133,16 +133,10 @@ class Demonstrations:
         both = Demonstrations.join([self, more])
         steps = np.column_stack([both.features + 0.0, both.actions])  # −0 + 0 is 0.
         bounds = [*np.flatnonzero(_starts(both.episodes)).tolist(), len(both)]
-        spans = list(pairwise(bounds))
-        old = {span: steps[slice(*span)].tobytes() for span in spans if span[0] < len(self)}
-        new = {span: steps[slice(*span)].tobytes() for span in spans if span not in old}
-
-        grown = dict(_beginnings(old, new))
-        new = {span: new[span] for span in new.keys() - grown.values()}
-        others = {span: old[span] for span in old.keys() - grown.keys()}
-        added = sorted(new.keys() - dict(_beginnings(new, others)).keys())
-
-        kept = [grown.get(span, span) for span in old] + added
+        episodes = {span: steps[slice(*span)].tobytes() for span in pairwise(bounds)}
+        repeats = dict(_repeats(episodes, len(self)))
+        # An episode that has grown keeps its place.
+        kept = dict.fromkeys(repeats.get(span, span) for span in episodes)
         result = both[np.concatenate([np.arange(*span) for span in kept])]
         result.episodes = number_episodes(result.episodes)
         for part in self, more:
@@ -255,12 +249,14 @@ def _cells(feature: Feature, column: Floats) -> list[Any]:
 _Span = tuple[int, int]
 
 
-def _beginnings(
-    shorter: dict[_Span, bytes], longer: dict[_Span, bytes]
-) -> Iterator[tuple[_Span, _Span]]:
-    """Match episodes one to one with episodes that begin with them, the longest first."""
-    waiting = sorted((steps, span) for span, steps in longer.items())
-    for span, steps in sorted(shorter.items(), key=lambda item: (-len(item[1]), item[0])):
-        at = bisect_left(waiting, steps, key=lambda entry: entry[0])
-        if at < len(waiting) and waiting[at][0].startswith(steps):
-            yield span, waiting.pop(at)[1]
+def _repeats(episodes: dict[_Span, bytes], border: int) -> Iterator[tuple[_Span, _Span]]:
+    """Match episodes, one to one, with those across the border that begin with them."""
+    unmatched: dict[bool, list[tuple[bytes, _Span]]] = {False: [], True: []}
+    for span, steps in sorted(episodes.items(), key=lambda item: (-len(item[1]), item[1])):
+        is_new = span[0] >= border
+        others = unmatched[not is_new]
+        at = bisect_left(others, steps, key=lambda entry: entry[0])
+        if at < len(others) and others[at][0].startswith(steps):
+            yield span, others.pop(at)[1]
+        else:
+            insort(unmatched[is_new], (steps, span))

@@ -1,15 +1,17 @@
 """From features as users have them to a policy's inputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from shail.feature_maps import FeatureMap, Linear
+from shail.vocabulary import Vocabulary, vocabulary_of
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
-from shail_protocol.errors import ShailError, UnknownNameError, listing
+from shail_protocol.errors import ShailError, listing
 
 
 class Encoding:
@@ -18,12 +20,14 @@ class Encoding:
 
     def __init__(self, features: Sequence[Feature], feature_map: FeatureMap | None = None) -> None:
         self.features, self.feature_map = features, feature_map or Linear()
-        self._codes = {
-            column: np.array(list(feature.codes.values()))
-            for column, feature in enumerate(features)
-            if feature.categories
-        }
-        self.is_plain = not self._codes and isinstance(self.feature_map, Linear)
+        codes = [list(map(float, feature.codes.values())) or [np.nan] for feature in features]
+        self.sources = np.repeat(np.arange(len(features)), list(map(len, codes)))
+        """For each column that `expand` gives, the feature that it is made of."""
+        self.codes = np.array([code for some in codes for code in some], np.float64)
+        """For each, the category that it flags, or NaN."""
+        self.is_flag = ~np.isnan(self.codes)
+        self.categorical = sum(bool(feature.categories) for feature in features)
+        self.is_plain = not self.categorical and isinstance(self.feature_map, Linear)
         """Whether the inputs are just the features and 1, as `Rollout` requires."""
 
     def __call__(self, features: Floats) -> Floats:
@@ -39,49 +43,88 @@ class Encoding:
         ]
 
     def expand(self, features: Floats) -> Floats:
-        if not self._codes:
+        """From (..., d) to (..., len(names))."""
+        if not self.categorical:
             return features
-        parts, start = [], 0
-        for column, codes in self._codes.items():
-            flags = features[:, [column]] == codes
-            if not (known := flags.any(axis=1)).all():
-                raise self._unknown(column, f"{features[known.argmin(), column]:g}")
-            parts += [features[:, start:column], flags]
-            start = column + 1
-        return np.hstack([*parts, features[:, start:]], dtype=np.float64)
+        columns = np.asarray(features, np.float64).take(self.sources, axis=-1)
+        flags = columns == self.codes
+        if np.count_nonzero(flags) * len(self.features) != self.categorical * features.size:
+            self._decode(features)  # It names the unknown category.
+        np.copyto(columns, flags, where=self.is_flag)
+        return columns
 
-    def numbers(self, features: ArrayLike) -> Floats:
-        """Checked numbers, (n, d) or (d,), from values in which categories may have their names."""
+    def numbers(self, features: Any) -> Floats:
+        """Checked numbers, (n, d) or (d,), from an array, nested tuples, or values by name.
+
+        Categories may have their names.
+        """
+        array = self._array(features)
+        if array.ndim not in (1, 2) or array.shape[-1] != len(self.features):
+            array = self._reshaped(array)
+        if array.dtype.kind not in "biuf" or np.count_nonzero(np.isfinite(array)) != array.size:
+            return self._decode(array)
+        return array.astype(np.float64, copy=False)
+
+    def _array(self, features: Any) -> np.ndarray:
+        if type(features) is np.ndarray:
+            return features
+        if hasattr(features, "keys") and not self._is_numbered(features):
+            return np.array(self._by_name(features), object).T
         try:
-            array = np.asarray(features, np.float64)
-        except (TypeError, ValueError):
-            array = np.array(features, object)
-        if array.ndim == 0:
-            array = array[None]
-        if array.ndim > 2 or array.shape[-1] != len(self.features):
-            raise ShailError(
-                f"The features have shape {array.shape}. Give {len(self.features)} values for each "
-                f"state: {listing(feature.name for feature in self.features)}."
-            )
-        if array.dtype == object:
-            columns = enumerate(np.atleast_2d(array).T)
-            array = np.transpose([self._decode(*column) for column in columns]).reshape(array.shape)
-        if not np.isfinite(array).all():
-            raise ShailError("The features hold NaN or an infinity. Give finite numbers.")
-        return array
+            array = np.asarray(features)
+        except ValueError:
+            if isinstance(features, tuple):
+                return np.array(list(_leaves(features)), object)
+            raise ShailError("The states differ in length. Give each all its features.") from None
+        # NumPy turns the numbers in a list into text if it also holds names.
+        return np.array(features, object) if array.dtype.kind == "U" else array
 
-    def _decode(self, column: int, values: Sequence[Any]) -> list[float]:
-        codes, numbers = self.features[column].codes, []
-        for value in values:
-            try:
-                numbers.append(float(codes.get(value, value)))
-            except (TypeError, ValueError):
-                if codes:
-                    raise self._unknown(column, str(value)) from None
-                name = self.features[column].name
-                raise ShailError(f"The feature {name} is {value!r}. Give a number.") from None
+    @staticmethod
+    def _is_numbered(table: Any) -> bool:
+        """Whether this is a pandas object whose columns have no names."""
+        return hasattr(table, "__array__") and str not in map(type, table.keys())
+
+    def _by_name(self, values: Any) -> list[Any]:
+        try:
+            return [values[feature.name] for feature in self.features]
+        except KeyError as missing:
+            raise ShailError(
+                f"The features lack {missing}. Give {listing(f.name for f in self.features)}, by "
+                "name or as one list. For a Gymnasium Dict, follow the order of its space."
+            ) from None
+
+    def _reshaped(self, array: np.ndarray) -> np.ndarray:
+        """An observation may be a single number, or have several axes."""
+        count = len(self.features)
+        if array.ndim > 2 and prod(array.shape[1:]) == count:
+            return array.reshape(-1, count)
+        if array.size == count:
+            return array.reshape(count)
+        raise ShailError(
+            f"The features have shape {array.shape}. Give {count} values for each "
+            f"state: {listing(feature.name for feature in self.features)}."
+        )
+
+    @cached_property
+    def _vocabularies(self) -> list[Vocabulary]:
+        return list(map(vocabulary_of, self.features))
+
+    def _decode(self, array: np.ndarray) -> Floats:
+        if array.ndim == 1 and array.dtype.kind in "OU":  # Quicker for one state than columns are.
+            pairs = zip(self._vocabularies, array.tolist(), strict=True)
+            state = [vocabulary.number(value) for vocabulary, value in pairs]
+            if isfinite(sum(state)):
+                return np.array(state, np.float64)
+        numbers = np.empty(array.shape)
+        for at, vocabulary in enumerate(self._vocabularies):
+
+            def place(row: int, name: str = self.features[at].name) -> str:
+                return f"Feature {name}" + (f" of state {row}" if array.ndim > 1 else "")
+
+            np.atleast_2d(numbers)[:, at] = vocabulary.numbers(np.atleast_2d(array)[:, at], place)
         return numbers
 
-    def _unknown(self, column: int, value: str) -> ShailError:
-        feature = self.features[column]
-        return UnknownNameError.among(f"category of {feature.name}", value, feature.categories)
+
+def _leaves(parts: tuple[Any, ...]) -> Iterator[Any]:
+    for part in parts:
+        yield from _leaves(part) if isinstance(part, tuple) else np.ravel(part).tolist()

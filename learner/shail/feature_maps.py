@@ -1,12 +1,15 @@
-"""φ: from a simulator's features (n, d) to a policy's inputs, the last of which is always 1."""
+"""φ: from a simulator's features (..., d) to a policy's inputs, the last of which is always 1."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 from msgspec import Struct
 
+from shail_protocol.episodes import Floats
+
 if TYPE_CHECKING:
-    from shail_protocol.episodes import Floats as Array
+    Array = Floats
 else:
     Array = np.ndarray  # msgspec reads this annotation, and knows no parametrised arrays.
 
@@ -18,18 +21,25 @@ class Linear(Struct, frozen=True, tag="linear", tag_field="kind"):
         return with_constant(features)
 
 
-class Poly2(Struct, frozen=True, tag="poly2", tag_field="kind"):
+class Poly2(Struct, frozen=True, dict=True, tag="poly2", tag_field="kind"):
     """With z the standardised features and then 1: every product z[i]·z[j] for i ≤ j."""
 
     mean: Array
     scale: Array
 
+    @cached_property
+    def factors(self) -> tuple[np.ndarray, ...]:
+        """i and j, for each input."""
+        return np.triu_indices(len(self.mean) + 1)
+
     def __call__(self, features: Array) -> Array:
         terms = with_constant((features - self.mean) / self.scale)
-        return np.hstack([terms[:, [i]] * terms[:, i:] for i in range(terms.shape[1])])
+        products = terms.take(self.factors[0], axis=-1)
+        products *= terms.take(self.factors[1], axis=-1)
+        return products
 
 
-class Rbf(Struct, frozen=True, tag="rbf", tag_field="kind"):
+class Rbf(Struct, frozen=True, dict=True, tag="rbf", tag_field="kind"):
     """The standardised features z, then exp(−γ·|z − centre|²) for each centre."""
 
     mean: Array
@@ -37,18 +47,27 @@ class Rbf(Struct, frozen=True, tag="rbf", tag_field="kind"):
     centres: Array
     gamma: float
 
+    @cached_property
+    def exponent(self) -> tuple[Array, Array]:
+        """Slopes and offsets, such that the exponents are z @ slopes − γ·|z|² − offsets."""
+        slopes = np.ascontiguousarray(2 * self.gamma * self.centres.T)
+        return slopes, self.gamma * np.vecdot(self.centres, self.centres)
+
     def __call__(self, features: Array) -> Array:
-        z = (features - self.mean) / self.scale
-        exponents = z @ (2 * self.gamma * self.centres.T)
-        exponents -= self.gamma * np.einsum("nd,nd->n", z, z)[:, None]
-        exponents -= self.gamma * np.einsum("cd,cd->c", self.centres, self.centres)
-        return np.hstack([z, np.exp(exponents, out=exponents), np.ones((len(z), 1))])
+        z, (slopes, offsets) = (features - self.mean) / self.scale, self.exponent
+        exponents = z @ slopes
+        exponents -= offsets
+        exponents -= (self.gamma * np.vecdot(z, z))[..., None]
+        inputs = np.empty((*z.shape[:-1], z.shape[-1] + len(offsets) + 1))
+        inputs[..., : z.shape[-1]], inputs[..., -1] = z, 1
+        np.exp(exponents, out=inputs[..., z.shape[-1] : -1])
+        return inputs
 
 
 FeatureMap = Linear | Poly2 | Rbf
 
 
 def with_constant(features: Array) -> Array:
-    inputs = np.ones((len(features), features.shape[1] + 1))
-    inputs[:, :-1] = features
+    inputs = np.empty((*features.shape[:-1], features.shape[-1] + 1))
+    inputs[..., :-1], inputs[..., -1] = features, 1
     return inputs

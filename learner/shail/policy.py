@@ -1,5 +1,6 @@
 """A trained policy: π(a|s) ∝ exp(weights[a] · φ(s)). It needs NumPy, and no simulator."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,8 @@ from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError
 
+Features = ArrayLike | Mapping[str, Any]
+
 _NUMBERS_AT_ONCE = 2**21
 """A wide feature map is applied to this many inputs at a time, which bounds its memory."""
 
@@ -23,6 +26,7 @@ _NUMBERS_AT_ONCE = 2**21
 class Policy(Struct, frozen=True, eq=False, dict=True):
     """Its methods take the features of n states, (n, d), or of one, (d,).
 
+    A category may be given by name, and the features as a mapping or a data frame, by theirs.
     `legal` says which actions are allowed, (n, actions) or (actions,). By default all are.
     """
 
@@ -37,7 +41,8 @@ class Policy(Struct, frozen=True, eq=False, dict=True):
     """The steps for which it was trained to hold each action."""
 
     def __post_init__(self) -> None:
-        inputs = self.feature_map(np.zeros((1, len(self.encoding.names))))
+        with np.errstate(all="ignore"):
+            inputs = self.feature_map(np.zeros((1, len(self.encoding.sources))))
         if self.weights.shape != (len(self.actions), inputs.shape[1]):
             raise ValueError(f"weights of shape {self.weights.shape} do not fit the features")
         if not (np.isfinite(self.weights).all() and np.isfinite(inputs).all() and self.repeat > 0):
@@ -54,7 +59,7 @@ class Policy(Struct, frozen=True, eq=False, dict=True):
 
     def act(
         self,
-        features: ArrayLike,
+        features: Features,
         legal: ArrayLike | None = None,
         rng: np.random.Generator | None = None,
     ) -> Any:
@@ -66,32 +71,32 @@ class Policy(Struct, frozen=True, eq=False, dict=True):
         actions = sample_actions(rows, np.random.default_rng(rng).random(len(rows)))
         return actions + self.first_action if logits.ndim == 2 else int(self.classes_[actions[0]])
 
-    def predict(self, features: ArrayLike, legal: ArrayLike | None = None) -> Any:
+    def predict(self, features: Features, legal: ArrayLike | None = None) -> Any:
         """The likeliest action, as the environment numbers it: an array (n,), or an int."""
         actions = self.logits(features, legal).argmax(axis=-1)
         return actions + self.first_action if actions.ndim else int(actions) + self.first_action
 
-    def predict_proba(self, features: ArrayLike, legal: ArrayLike | None = None) -> Floats:
+    def predict_proba(self, features: Features, legal: ArrayLike | None = None) -> Floats:
         """Each action's probability: (n, actions), or (actions,)."""
         logits = self.logits(features, legal)
         odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
         return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
-    def logits(self, features: ArrayLike, legal: ArrayLike | None = None) -> Floats:
+    def logits(self, features: Features, legal: ArrayLike | None = None) -> Floats:
         encoding = self.encoding
         array = encoding.numbers(features)
         if array.ndim == 1:
-            logits = self.weights @ encoding(array[None])[0]
+            logits = self.weights.dot(encoding(array))
         else:
             count = 1 + len(array) * self.weights.shape[1] // _NUMBERS_AT_ONCE
             parts = np.array_split(array, count)
             logits = np.concatenate([encoding(part) @ self.weights.T for part in parts])
         if legal is None:
             return np.asarray(logits)
-        allowed = np.asarray(legal) != 0
+        allowed = np.asarray(legal, bool)
         if allowed.shape not in (logits.shape, logits.shape[-1:]):
             raise ShailError(f"legal has shape {allowed.shape}. Give {logits.shape}.")
-        if not allowed.any(axis=-1).all():
+        if not (np.count_nonzero(allowed) if allowed.ndim == 1 else allowed.any(axis=1).all()):
             raise ShailError("A state has no legal action. Allow at least one in each.")
         return np.where(allowed, logits, -np.inf)
 

@@ -69,7 +69,7 @@ def read_json(path: Path, kind: type[Record]) -> Record:
         raise ShailError(
             f"Cannot read {path}: {error.strerror}. Give a folder that `shail train` wrote."
         ) from None
-    except (ValueError, msgspec.MsgspecError, RecursionError) as error:
+    except (ValueError, TypeError, IndexError, msgspec.MsgspecError, RecursionError) as error:
         raise ShailError(
             f"{path} is damaged, or is not shail's: {error}. Restore it, or train again."
         ) from None

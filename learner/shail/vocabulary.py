@@ -84,8 +84,9 @@ class Choices(Vocabulary):
         return str(UnknownNameError.among(self.kind, text, self.codes))
 
     def _parse(self, values: Sequence[Any] | NDArray[Any]) -> Floats:
-        known = {value: self.number(value) for value in set(values)}
-        return np.fromiter((known.get(value, nan) for value in values), np.float64, len(values))
+        known = {text: self.number(text) for text in {v for v in values if isinstance(v, str)}}
+        numbers = (known[v] if isinstance(v, str) else to_number(v) for v in values)
+        return np.fromiter(numbers, np.float64, len(values))
 
     def _allows(self, numbers: Floats) -> NDArray[np.bool_]:
         return np.isin(numbers, list(self.codes.values()))

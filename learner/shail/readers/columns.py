@@ -171,12 +171,18 @@ class Matcher:
 
     def _mismatch(self, header: Header, missing: list[str], left: list[int]) -> ShailError:
         columns = f"Its columns are: {listing(map(header.label, range(len(header.names))))}."
-        if missing == ["action"]:
+        if missing == ["action"] and any(header.names):
             return ShailError(
                 f"{header.path} has no action column. {columns} "
                 "Add one, or name it with --columns action=COLUMN."
             )
         count = len(self._features)
+        if not any(header.names):
+            return ShailError(
+                f"{header.path} has no header and {len(header.names)} columns, and "
+                f"{self.environment.name} has {count} features and an action. Add a header, or "
+                "give the features' columns and then the action's by number: --columns 2,3,..."
+            )
         offered = count + len(left) - len(missing)
         return ShailError(
             f"{header.path} has no column called {listing(missing)}. {columns} That leaves "

@@ -52,12 +52,10 @@ def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
 
 def _by_names(head: Sequence[str], filled: list[int], expected: set[str]) -> Layout | None:
     def merit(layout: Layout) -> tuple[int, int]:
+        """How many names we know, and how many of the next two lines have as many cells."""
         known = expected.intersection(map(loose, layout.names))
-        return (len(known) if len(layout.names) > 1 else 0), _fits(layout)
-
-    def _fits(layout: Layout) -> int:
         widths = [len(_cells(line, layout.separator)) for line in head[layout.skipped :][:2]]
-        return widths.count(len(layout.names))
+        return (len(known) if len(layout.names) > 1 else 0), widths.count(len(layout.names))
 
     # Names such as "x dot" hold spaces, so spaces separate cells only where nothing else does.
     candidates = [

@@ -63,16 +63,19 @@ def _blocks(path: Path, lines: Iterable[str], layout: Layout) -> Iterator[Block]
     """The rows that are not empty. All must be equally long, or a value may have slipped."""
     numbers: list[int] = []
     rows: list[list[str]] = []
-    number, width = layout.skipped, 0
+    number, width, columns = layout.skipped, 0, len(layout.names)
+    # A separator may end the header and not the rows, or the other way round.
+    named = max((n for n, name in enumerate(layout.names, 1) if name.strip()), default=columns)
     try:
         for number, row in enumerate(records(lines, layout.separator), layout.skipped + 1):
             if not any(map(str.strip, row)):
                 continue
-            width = width or _width(layout.names, row)
-            if len(row) != width or any(row[len(layout.names) :]):
+            width = width or max(len(row), named)
+            if len(row) != width or any(row[columns:]):
                 raise ShailError(
-                    f"{path}, row {number} has {len(row)} cells, not {_width(layout.names, [])}. "
-                    "Complete or remove it if it is cut off, and look for a stray separator."
+                    f"{path}, row {number} ends in column {len(row)}, and the table in column "
+                    f"{columns if len(row) == width else width}. Complete or remove the row if it "
+                    "is cut off, and look for a stray separator."
                 )
             numbers.append(number)
             rows.append(row)
@@ -86,12 +89,6 @@ def _blocks(path: Path, lines: Iterable[str], layout: Layout) -> Iterator[Block]
         ) from None
     if rows:
         yield numbers, rows
-
-
-def _width(names: list[str], first_row: list[str]) -> int:
-    """A separator may end the header and not the rows, or the other way round."""
-    named = max((place + 1 for place, name in enumerate(names) if name.strip()), default=len(names))
-    return max(len(first_row), named) if first_row else len(names)
 
 
 class _Table:
@@ -143,8 +140,9 @@ class _Table:
             "legal": numbers(columns.legal) != 0,
         }
         if columns.episode is None:
-            flags = {"starts": columns.starts, "ends": columns.ends}
-            return part | {name: numbers(places).any(axis=1) for name, places in flags.items()}
+            part["starts"] = numbers(columns.starts).any(axis=1)
+            part["ends"] = numbers(columns.ends).any(axis=1)
+            return part
         labels = [cell.strip() for cell in cells[columns.episode]]
         if "" in labels:
             place = self._place(columns.episode, rows, labels.index(""))

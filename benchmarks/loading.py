@@ -1,0 +1,68 @@
+"""How long a million pairs take to load and to train on, and `predict` on one observation.
+
+python benchmarks/loading.py [--env cartpole] [--pairs 1000000]
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+import time
+import timeit
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import shail
+
+
+def time_loading(sim: shail.Simulator, pairs: int, folder: Path) -> None:
+    demos = sim.demonstrate(pairs)
+    demos.save(folder / "pairs.csv", sim.environment)
+    np.savez(folder / "pairs.npz", obs=demos.features, actions=demos.actions)
+    for path in folder / "pairs.csv", folder / "pairs.npz":
+        started = time.perf_counter()
+        count = len(shail.load_demonstrations(path, sim))
+        seconds, megabytes = time.perf_counter() - started, path.stat().st_size / 1e6
+        print(f"load {count:,} pairs from {path.name} ({megabytes:.0f} MB): {seconds:.2f} s")
+
+
+def time_training(env: str, folder: Path) -> None:
+    """From the start of `shail train` to its exit. The memory is that of its largest process."""
+    command = [sys.executable, "-m", "shail_cli", "train", env, "--demos", "pairs.csv", "-o", "run"]
+    started = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        sys.exit("Training failed.")
+    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+    print(f"shail train: {time.perf_counter() - started:.1f} s, peak memory {peak / 1e9:.2f} GB")
+
+
+def time_prediction(sim: shail.Simulator) -> None:
+    """The median of 9 timings of 2,000 calls, for policies cloned from 100 pairs."""
+    demos = sim.demonstrate(100)
+    observation = demos.features[0].astype(np.float32)
+    for features in "linear", "poly2", "rbf":
+        policy = shail.train(sim, demos, method="il", features=features, eval_episodes=0).policy
+        timings = timeit.repeat(partial(policy.predict, observation), number=2000, repeat=9)
+        print(f"predict, {features}: {np.median(timings) / 2000 * 1e6:.1f} µs")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--env", default="cartpole")
+    parser.add_argument("--pairs", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        with shail.connect(arguments.env) as sim:
+            time_prediction(sim)
+            time_loading(sim, arguments.pairs, Path(folder))
+        time_training(arguments.env, Path(folder))
+
+
+if __name__ == "__main__":
+    main()
