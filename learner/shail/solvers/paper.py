@@ -28,9 +28,9 @@ class LineSearch:
         """`yield multiplier` stands for the call optimize(D, R, λ), which the caller makes."""
         multiplier = 1.0  # 1
         while not self._feasible((yield multiplier)):  # 2-4
-            if multiplier >= 2**self.tuning.doublings:
+            if multiplier >= self.tuning.most_multiplier:
                 return
-            multiplier *= 2  # 7
+            multiplier *= self.tuning.growth  # 7
         lower, upper = multiplier / 2, multiplier  # 5
         for _ in range(self.tuning.bisections):  # 9, 18
             multiplier = (lower + upper) / 2  # 10

@@ -29,7 +29,7 @@ class Lanes:
         self._stream, self._problems, self._first = stream, problems, first
         self._columns = *first.simulator.environment.observed, *first.shaping.columns
         self._owners = np.repeat(np.arange(len(problems)), each)
-        self._inputs = _inputs_of([problems[owner] for owner in self._owners])
+        self._inputs = _inputs_of([problem for problem in problems for _ in range(each)])
 
     def play(self, weights: Floats, seeds: Seeds, rate: float = 0, discount: float = 0) -> Floats:
         """One episode in each lane, and its total shaping reward: Algorithm 2, lines 8 to 15.

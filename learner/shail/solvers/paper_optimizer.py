@@ -17,25 +17,29 @@ from shail_protocol.episodes import Floats
 class Tuning(Struct, frozen=True, kw_only=True):
     """What the paper leaves open. `docs/paper.md` explains each choice."""
 
-    learning_rate: float = 0.01
-    discount: float = 0.8
-    iterations: int = 100
+    learning_rate: float = 0.06
+    discount: float = 0.2
+    iterations: int = 150
     restarts: int = 4
     start_scale: float = 0.1
     check_every: int = 25
     check_episodes: int = 5
-    doublings: int = 10
+    growth: float = 4.0
+    most_multiplier: float = 4096.0
     bisections: int = 2
     il_learning_rate: float = 0.3
-    rl_iterations: int = 400
+    rl_iterations: int = 300
 
     def __post_init__(self) -> None:
         for name in "learning_rate", "il_learning_rate":
             require_range(name, getattr(self, name), 1e-12, 1e6)
         for name in "iterations", "rl_iterations", "check_every":
             require_range(name, getattr(self, name), 1, 10**7)
-        for name in "restarts", "check_episodes", "doublings", "bisections":
-            require_range(name, getattr(self, name), name in ("restarts", "check_episodes"), 100)
+        for name in "restarts", "check_episodes":
+            require_range(name, getattr(self, name), 1, 100)
+        require_range("bisections", self.bisections, 0, 50)
+        require_range("growth", self.growth, 1.1, 1e6)
+        require_range("most_multiplier", self.most_multiplier, 1, 1e12)
         require_range("discount", self.discount, 0, 1)
         require_range("start_scale", self.start_scale, 0, 1e6)
 

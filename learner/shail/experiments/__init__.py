@@ -1,0 +1,1 @@
+"""Learning curves over methods, demonstration counts and repeats. See `docs/experiments.md`."""

@@ -1,0 +1,43 @@
+"""Means over repeats, with 95% confidence intervals."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from shail.experiments.jobs import Row
+from shail.statistics import Ratio
+
+
+class Estimate(NamedTuple):
+    mean: float
+    interval: float | None
+    """Half its width, by Student's t. None for a single value."""
+    repeats: int
+
+    def __str__(self) -> str:
+        size = max(abs(self.mean), self.interval or 0)
+        form = ".3f" if size < 1 else ".1f" if size < 100 else ".0f" if size < 1e9 else ".3g"
+        return f"{self.mean:{form}}" + (
+            "" if self.interval is None else f" ± {self.interval:{form}}"
+        )
+
+
+def estimate(values: Sequence[float]) -> Estimate:
+    ratio = Ratio()
+    ratio.add(np.array(values, float), np.ones(len(values)))
+    return Estimate(float(np.mean(values)), ratio.interval, len(values))
+
+
+def curve(rows: Iterable[Row], method: str, measure: str) -> dict[int, Estimate]:
+    """A column of `results.csv` against pairs, over the cells that have it."""
+    values = defaultdict(list)
+    for row in rows:
+        if row.method == method and getattr(row, measure) is not None:
+            values[row.pairs].append(getattr(row, measure))
+    return {pairs: estimate(values[pairs]) for pairs in sorted(values)}
+
+
+def methods_of(rows: Iterable[Row]) -> list[str]:
+    return list(dict.fromkeys(row.method for row in rows))

@@ -1,0 +1,88 @@
+"""An experiment's folder: its settings, a file for each finished cell, and `results.csv`."""
+
+import csv
+import shutil
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from shail.experiments.description import Cell
+from shail.experiments.jobs import Row
+from shail.storage import read_json, staged, write_json
+from shail_protocol.errors import ShailError, listing
+
+SETTINGS, CELLS, RESULTS, PLOT = "experiment.json", "cells", "results.csv", "curves.png"
+
+
+class _Stored(Struct):
+    settings: dict[str, Any]
+
+
+class Folder:
+    """It holds the results of one choice of settings, and never of two."""
+
+    def __init__(self, path: Path, settings: Mapping[str, Any], force: bool) -> None:
+        """Refuses what cannot be resumed, and writes nothing yet."""
+        self.path, self._settings, self._force = path, dict(settings), force
+        if path.is_file():
+            raise ShailError(f"{path} is a file. Give -o a folder.")
+        if force:
+            return
+        if (path / SETTINGS).exists():
+            earlier = read_json(path / SETTINGS, _Stored).settings
+            if changed := [k for k, v in settings.items() if earlier.get(k, v) != v]:
+                raise ShailError(
+                    f"{path} holds results made with other settings: {listing(changed)} changed. "
+                    "Choose another folder with -o, or pass --force to start over."
+                )
+            self._settings = earlier | self._settings
+        elif any((path / name).exists() for name in (CELLS, RESULTS, PLOT)):
+            raise ShailError(
+                f"{path} holds results with no {SETTINGS}. Choose another folder with -o, or "
+                "pass --force to replace them."
+            )
+
+    def begin(self) -> None:
+        if self._force:
+            if (self.path / CELLS).exists():
+                shutil.rmtree(self.path / CELLS)
+            for name in RESULTS, PLOT:
+                (self.path / name).unlink(missing_ok=True)
+        with staged(self.path / SETTINGS) as draft:
+            write_json(draft, _Stored(self._settings))
+
+    def load(self, cell: Cell) -> Row | None:
+        """None if the cell is still to do, as it is if its file was damaged."""
+        try:
+            return read_json(self._file(cell), Row)
+        except ShailError:
+            return None
+
+    def save(self, row: Row) -> None:
+        with staged(self._file(row.cell)) as draft:
+            write_json(draft, row)
+
+    def _file(self, cell: Cell) -> Path:
+        method = cell.method.replace(":", "@")
+        return self.path / CELLS / f"{method}.{cell.pairs}.{cell.repeat}.json"
+
+
+def write_results(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
+    """`rows` are by experiment."""
+    with staged(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        writer = csv.writer(file, lineterminator="\n")
+        writer.writerow(["experiment", *Row.__struct_fields__])
+        for name, own in rows.items():
+            writer.writerows([name, *msgspec.structs.astuple(row)] for row in own)
+
+
+def read_results(path: Path) -> dict[str, list[Row]]:
+    rows: dict[str, list[Row]] = {}
+    with path.open(newline="", encoding="utf-8") as file:
+        for line in csv.DictReader(file):
+            row = msgspec.convert({k: v or None for k, v in line.items()}, Row, strict=False)
+            rows.setdefault(line["experiment"], []).append(row)
+    return rows

@@ -1,0 +1,105 @@
+"""Learning curves as pictures."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import cycle
+from pathlib import Path
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+
+from shail.experiments.curves import curve, methods_of
+from shail.experiments.jobs import Row
+from shail.storage import staged
+
+MEASURES = {"train_accuracy": "training accuracy", "test_accuracy": "test accuracy"}
+LEVELS = "expert", "rl"
+"""They do not depend on the pairs, and are drawn as level lines."""
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+_STYLES = {
+    "shail": ("#0072B2", "o-"),
+    "il": ("#D55E00", "s-"),
+    "shail-paper": ("#56B4E9", "o--"),
+    "il-paper": ("#E69F00", "s--"),
+    "rl": ("#009E73", "-."),
+    "expert": ("#000000", ":"),
+}
+_OTHER_STYLES = ("#CC79A7", "^-"), ("#666666", "v-"), ("#882255", "D-"), ("#999933", "P-")
+_MOST_TICKS = 10
+
+
+def save_curves(path: Path, title: str, rows: Sequence[Row]) -> None:
+    """Both accuracies and the score. Where there is no score, the shaping value stands in."""
+    scored = any(row.score is not None for row in rows)
+    measures = MEASURES | ({"score": "score"} if scored else {"shaping_value": "shaping value"})
+    figure = Figure(figsize=(13, 4.6), layout="constrained")
+    figure.suptitle(f"{title}: means over repeats, with 95% confidence bands")
+    styles = _styles(rows)
+    for axes, (measure, label) in zip(figure.subplots(1, 3), measures.items(), strict=True):
+        for method, style in styles.items():
+            _draw(axes, rows, method, measure, *style)
+        _dress(axes, label, sorted({row.pairs for row in rows} - {0}))
+    handles = [axes.plot([], form, color=c, markersize=4)[0] for c, form in styles.values()]
+    labels = [_label(rows, method) for method in styles]
+    figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
+    save_figure(path, figure)
+
+
+def save_figure(path: Path, figure: Figure) -> None:
+    with staged(path) as draft:
+        figure.savefig(draft, dpi=110, format="png")
+
+
+def _styles(rows: Sequence[Row]) -> dict[str, tuple[str, str]]:
+    others = cycle(_OTHER_STYLES)
+    return {method: _STYLES.get(method) or next(others) for method in methods_of(rows)}
+
+
+def _draw(
+    axes: Axes, rows: Sequence[Row], method: str, measure: str, colour: str, form: str
+) -> None:
+    if not (points := curve(rows, method, measure)):
+        return
+    means = np.array([point.mean for point in points.values()])
+    spreads = np.array([point.interval or 0 for point in points.values()])
+    low, high = means - spreads, means + spreads
+    if measure in MEASURES:
+        low, high = low.clip(0, 1), high.clip(0, 1)
+    if method in LEVELS:
+        axes.axhline(means[0], color=colour, linestyle=form, linewidth=1.2)
+        axes.axhspan(low[0], high[0], color=colour, alpha=0.1, linewidth=0)
+        return
+    axes.plot(list(points), means, form, color=colour, markersize=4)
+    axes.fill_between(list(points), low, high, color=colour, alpha=0.15, linewidth=0)
+    if len(points) == 1:  # A band needs two points.
+        axes.vlines(list(points), low, high, color=colour, alpha=0.3, linewidth=6)
+
+
+def _dress(axes: Axes, label: str, counts: list[int]) -> None:
+    if not axes.lines:
+        axes.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=axes.transAxes)
+        axes.set_yticks([])
+    elif label in MEASURES.values():
+        axes.yaxis.set_major_formatter(PercentFormatter(1))
+    axes.set(xscale="log", xlabel="demonstrated pairs", title=label)
+    if counts:
+        ticks = counts[:: -(-len(counts) // _MOST_TICKS)]
+        axes.set_xticks(ticks, [f"{count:,}" for count in ticks])
+        axes.set_xlim(counts[0] / 1.2, counts[-1] * 1.2)
+    axes.minorticks_off()
+    axes.grid(alpha=0.25)
+    axes.spines[["top", "right"]].set_visible(False)
+
+
+def _label(rows: Sequence[Row], method: str) -> str:
+    """The method, its repeats, and how many of its cells the means leave out."""
+    own = [row for row in rows if row.method == method]
+    repeats, statuses = len({row.repeat for row in own}), Counter(row.status for row in own)
+    notes = [f"{repeats} repeats" if repeats > 1 else "1 run"]
+    notes += [
+        f"{n} of {len(own)} cells {status}" for status, n in statuses.items() if status != "ok"
+    ]
+    return f"{method} ({', '.join(notes)})"

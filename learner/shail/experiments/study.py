@@ -1,0 +1,165 @@
+"""An experiment checked against its simulator, and cut into jobs."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import reduce
+from hashlib import sha256
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from shail.actors import find_expert
+from shail.demonstrations import Demonstrations
+from shail.experiments.description import Cell, Experiment, name_of
+from shail.experiments.jobs import Job, Row, Setup, seed_of
+from shail.experiments.user_code import UserCode
+from shail.readers import load_demonstrations
+from shail.rewards import Reward, shaping_reward
+from shail.seeds import generator
+from shail.settings import Settings, default_episodes
+from shail.simulator import Simulator
+from shail.solvers import METHODS
+from shail.solvers.paper import PUBLISHED
+from shail.storage import to_json
+from shail_protocol.errors import ShailError
+
+MOST_TOGETHER = 32
+"""Problems in one job of the published methods. A kill loses the jobs that are running."""
+
+_GRID_KEYS = "methods", "pairs", "repeats", "simulator", "demos", "test_demos", "published"
+
+
+class Study:
+    """Whatever is wrong with an experiment is refused here, before any training."""
+
+    def __init__(self, path: Path, experiment: Experiment, sim: Simulator, timeout: float) -> None:
+        self.name, self.experiment, self._sim = name_of(path), experiment, sim
+        self.code, environment = UserCode(path.parent), sim.environment
+        self._demos, test_demos = (
+            _load(path.parent, files, sim) for files in (experiment.demos, experiment.test_demos)
+        )
+        expert = self.code.resolve(experiment.expert)
+        if not expert and (not self._demos or len(environment.experts) == 1):
+            expert = find_expert(None, environment).name
+        settings = _settings(experiment, sim, expert if isinstance(expert, str) else None)
+        shaping = self.code.resolve(experiment.shaping)
+        self._columns = shaping_reward(shaping, environment).columns
+        if settings.score:
+            Reward(settings.score, environment, "score")
+        methods = {name: self.code.resolve(name) for name in experiment.methods}
+        self.setup = Setup(
+            experiment, settings, expert, shaping, methods, test_demos, timeout=timeout
+        )
+
+        self.cells = experiment.cells()
+        self._most_pairs = max((cell.pairs for cell in self.cells), default=1)
+        if self._demos and self._most_pairs > len(self._demos):
+            raise ShailError(
+                f"pairs goes up to {self._most_pairs}, and demos holds {len(self._demos)}. "
+                "Lower pairs, or record more."
+            )
+        if environment.train_episodes:
+            self._demonstrations(0)  # The supply may be too small.
+        if expert:
+            repeats = max((cell.repeat + 1 for cell in self.cells), default=experiment.repeats)
+            self.cells += [Cell("expert", 0, repeat) for repeat in range(repeats)]
+
+    def identity(self) -> dict[str, Any]:
+        """All that decides a cell's result, as JSON values. More cells can be added under it."""
+        experiment = msgspec.to_builtins(self.experiment)
+        found = {k: v for k, v in experiment.items() if k not in _GRID_KEYS}
+        for key, value in experiment["published"].items():
+            if key not in _GRID_KEYS:
+                found[f"published.{key}"] = value
+        found["demos"], found["test_demos"] = _digest(self._demos), _digest(self.setup.test_demos)
+        found["the simulator's description"] = sha256(to_json(self._sim.environment)).hexdigest()
+        found["shail's version"] = version("shail")
+        found |= {f"the module {name}": digest for name, digest in self.code.digests().items()}
+        return dict(msgspec.json.decode(to_json(found)))
+
+    def jobs(self, cells: Sequence[Cell], give_up: Callable[[Row], None]) -> Iterator[Job]:
+        """The slow ones first. Each repeat's pairs are drawn once, so that its cells share them.
+
+        Where they cannot be drawn, `give_up` gets the failed rows.
+        """
+        groups = self._groups(cells)
+        last_use = {cell.repeat: index for index, group in enumerate(groups) for cell in group}
+        drawn: dict[int, Demonstrations] = {}
+        for index, group in enumerate(groups):
+            ready = {}
+            for cell in group:
+                try:
+                    if cell.repeat not in drawn:
+                        drawn[cell.repeat] = self._demonstrations(cell.repeat)
+                    ready[cell] = drawn[cell.repeat][: cell.pairs or 1]
+                except ShailError as error:
+                    give_up(Row.failed(cell, error))
+            if ready:
+                yield Job(self.setup, ready)
+            drawn = {repeat: demos for repeat, demos in drawn.items() if last_use[repeat] > index}
+
+    def _groups(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """Cells that gain from one job: by sharing round trips, or else a fit."""
+        lanes = self._sim.batch_size(self._columns) // self.experiment.published.restarts
+        # One problem's step limit would stop all those that step with it.
+        size = min(max(lanes, 1), MOST_TOGETHER) if self.experiment.max_steps is None else 1
+        places: dict[tuple[int, int], int] = {}
+        groups: dict[tuple[int, int, int, str], list[Cell]] = defaultdict(list)
+        for cell in cells:
+            if cell.method in PUBLISHED and cell.method != "rl":
+                place = places.setdefault((cell.pairs, cell.repeat), len(places))
+                groups[-1, 0, place // size, ""].append(cell)
+            else:
+                alone = cell.method if cell.method == "rl" or cell.method not in METHODS else ""
+                groups[cell.repeat, cell.method != "rl", -cell.pairs, alone].append(cell)
+        return [groups[key] for key in sorted(groups)]
+
+    def _demonstrations(self, repeat: int) -> Demonstrations:
+        """Fresh ones from the expert, or the files' episodes in an order of the repeat's own."""
+        seed = seed_of(self.experiment, repeat)
+        if not self._demos:
+            return self._sim.demonstrate(self._most_pairs, self.setup.expert, seed)
+        episodes = self._demos.episodes
+        parts = np.split(
+            np.arange(len(episodes)), np.flatnonzero(episodes[1:] != episodes[:-1]) + 1
+        )
+        order = generator(seed, "demonstrations").permutation(len(parts))
+        return self._demos[np.concatenate([parts[k] for k in order])[: self._most_pairs]]
+
+
+def _settings(experiment: Experiment, sim: Simulator, expert: str | None) -> Settings:
+    environment = sim.environment
+    teacher = environment.expert(expert) if expert else None
+    return Settings(
+        environment=environment,
+        options=sim.options,
+        score=experiment.score or (teacher and teacher.score) or environment.score or None,
+        score_per_step=bool(teacher and teacher.score_per_step and not experiment.score),
+        slack=experiment.slack,
+        reference=experiment.reference,
+        features=experiment.features,
+        act=experiment.act,
+        action_delay=experiment.action_delay,
+        action_repeat=experiment.action_repeat,
+        max_steps=experiment.max_steps,
+        eval_episodes=experiment.eval_episodes or default_episodes(environment),
+    )
+
+
+def _load(folder: Path, files: str | Sequence[str], sim: Simulator) -> Demonstrations | None:
+    names = [files] if isinstance(files, str) else files
+    if not names:
+        return None
+    demos = reduce(Demonstrations.extended, [load_demonstrations(folder / n, sim) for n in names])
+    demos.require_fit(sim.environment)
+    return demos
+
+
+def _digest(demos: Demonstrations | None) -> str | None:
+    if not demos:
+        return None
+    arrays = demos.features, demos.actions, demos.episodes, demos.legal
+    return sha256(b"".join(array.tobytes() for array in arrays if array is not None)).hexdigest()

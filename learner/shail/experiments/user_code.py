@@ -1,0 +1,48 @@
+"""The user's modules that an experiment names, which other machines may not have."""
+
+import sys
+from collections.abc import Sequence
+from hashlib import sha256
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from shail_protocol.errors import ShailError
+from shail_protocol.plugins import load_code, names_code
+
+
+class UserCode:
+    """Modules are looked for where they are installed, beside the file, and in this folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folders = folder.resolve(), Path.cwd()
+        self._named: list[str] = []
+
+    def resolve(self, text: str | None) -> Any:
+        """The function that `module:function` names, or any other text as it is."""
+        if not (text and names_code(text)):
+            return text
+        if str(self._folders[0]) not in sys.path:
+            sys.path.append(str(self._folders[0]))
+        if not callable(function := load_code(text)):
+            raise ShailError(f"{text} is not a function. Name one.")
+        self._named.append(text.split(":")[0])
+        return function
+
+    def local_modules(self) -> list[ModuleType]:
+        """Those imported from the two folders, so helpers of the named ones too."""
+        modules = list(sys.modules.items()) if self._named else []
+        return [module for name, module in modules if _lies_in(self._folders, name, module)]
+
+    def digests(self) -> dict[str, str]:
+        modules = [*self.local_modules(), *(sys.modules[name] for name in self._named)]
+        files = {module.__name__: getattr(module, "__file__", None) for module in modules}
+        return {name: sha256(Path(f).read_bytes()).hexdigest() for name, f in files.items() if f}
+
+
+def _lies_in(folders: Sequence[Path], name: str, module: ModuleType) -> bool:
+    file, top = getattr(module, "__dict__", {}).get("__file__"), name.split(".")[0]
+    return isinstance(file, str) and any(
+        Path(file) == folder / f"{top}.py" or Path(file).is_relative_to(folder / top)
+        for folder in folders
+    )
