@@ -29,6 +29,7 @@ class Watchdog:
         self._timeout, self._lock, self._closed = timeout, Lock(), Event()
         self._waits: dict[Any, tuple[float, Tick]] = {}
         self._verdicts: dict[Any, Exception] = {}
+        self._clock = 0.0
         Thread(target=self._watch, daemon=True).start()
 
     def close(self) -> None:
@@ -36,7 +37,7 @@ class Watchdog:
 
     def next_reply(self, call: Any, tick: Tick) -> Any:
         """None at the end of the stream. Raises `Overdue`, what `tick` raises, or gRPC's error."""
-        self._waits[call] = time.monotonic() + self._timeout, tick
+        self._waits[call] = self._clock + _ROUND_SECONDS + self._timeout, tick
         try:
             return next(call, None)
         finally:
@@ -48,7 +49,11 @@ class Watchdog:
                 raise verdict from None
 
     def _watch(self) -> None:
+        last = time.monotonic()
         while not self._closed.wait(_ROUND_SECONDS):
+            # Time that we spent suspended, as by Ctrl-Z, is not the simulator's fault.
+            now = time.monotonic()
+            self._clock, last = self._clock + min(now - last, 5 * _ROUND_SECONDS), now
             with self._lock:
                 for call, (deadline, tick) in self._waits.copy().items():
                     self._check(call, deadline, tick)
@@ -56,7 +61,7 @@ class Watchdog:
     def _check(self, call: Any, deadline: float, tick: Tick) -> None:
         try:
             tick(0)
-            if time.monotonic() > deadline:
+            if self._clock > deadline:
                 raise Overdue
         except Exception as verdict:
             self._verdicts[call] = verdict
