@@ -138,7 +138,6 @@ def _faults(replay: Replay, environment: Environment) -> Iterable[str]:
         shape = columns[name].shape if name in columns else ()
         if shape[:1] != (rows,) or (name in widths and shape != (rows, widths[name])):
             yield f"have no {name} column that fits {environment.name}"
-    checked = {k: v for k, v in columns.items() if k in ("features", *environment.signal_names)}
-    for name, array in (checked | replay.rewards).items():
-        if not np.isfinite(array).all():
+    for name, array in (*columns.items(), *replay.rewards.items()):
+        if name != "frame" and not np.isfinite(array).all():
             yield f"have a {name} that is not a finite number"

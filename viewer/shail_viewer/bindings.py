@@ -31,7 +31,7 @@ def bind_keys(environment: Environment, wishes: str | None, idle: int | None) ->
     `wishes` is `ACTION=KEY,...`, which changes those keys, or `KEY,...` with one for each action.
     """
     count = len(environment.actions)
-    names = list(environment.keys or [*_SPARE_KEYS, *[""] * count][:count])
+    names = list(environment.keys) or _default_keys(environment.actions)
     parts = [part.strip() for part in wishes.split(",")] if wishes else []
     if parts and not any("=" in part for part in parts):
         if len(parts) != count:
@@ -54,6 +54,14 @@ def bind_keys(environment: Environment, wishes: str | None, idle: int | None) ->
     if idle is not None and idle not in keys.values():
         keys.setdefault(pygame.K_SPACE, idle)
     return keys
+
+
+def _default_keys(actions: tuple[str, ...]) -> list[str]:
+    """An action called 0 or left gets that key, if all can. Otherwise they count up from 1."""
+    names = [action.lower() for action in actions]
+    if set(names) <= {*_SPARE_KEYS, "left", "right", "up", "down"}:
+        return names
+    return [*_SPARE_KEYS, *[""] * len(actions)][: len(actions)]
 
 
 def _key_code(name: str) -> int:

@@ -1,6 +1,6 @@
 """Episodes that a person plays, one step at a time, and their way into the logbook."""
 
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
 import numpy as np
 
@@ -19,13 +19,9 @@ def connect_with_pictures(
 ) -> Simulator:
     """A Gymnasium environment draws itself only if asked to, and not every one can."""
     if env.startswith("gym:") and "render_mode" not in options:
-        with suppress(ShailError), ExitStack() as on_failure:
+        with suppress(ShailError):
             drawn = options | {"render_mode": "rgb_array"}
-            sim = connect(env, address, options=drawn, horizon=horizon, timeout=timeout)
-            with on_failure.enter_context(sim).play() as stream:
-                stream.reset(sim.episodes(np.zeros(1, np.uint64), ["frame"]))
-            on_failure.pop_all()
-            return sim
+            return connect(env, address, options=drawn, horizon=horizon, timeout=timeout)
     return connect(env, address, options=options, horizon=horizon, timeout=timeout)
 
 

@@ -8,14 +8,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 from shail.report.chart import chart_of
 from shail.report.conflict import weigh_conflict
 from shail.report.figures import estimate, number, share
-from shail.report.findings import contradictions, influences
+from shail.report.findings import contradictions, influences, with_rows
 
 if TYPE_CHECKING:
     from shail.run import Run
 
 
 def render_report(run: "Run") -> str:
-    pairs = run.settings.retime(run.demonstrations)
+    pairs = run.settings.retime(with_rows(run.demonstrations))
     results = {who: run.summary.results[who] for who in run.names}
     return _template().render(
         run=run,

@@ -4,10 +4,11 @@ A log-likelihood at the floor does not show it. Where a policy gets every pair r
 weights moves L anywhere below 0 and changes no action. So we look at shaping values too.
 """
 
-from math import sqrt
+from math import hypot, sqrt
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from shail.feature_maps import with_constant
 
@@ -42,31 +43,40 @@ def weigh_conflict(run: "Run") -> Conflict:
     if policy.shaping_value is None:
         return Conflict("unjudged")
 
-    # Pairs from a file may be unlike those of the simulator's expert.
-    by_expert = run.demonstrations.expert and expert.shaping_value is not None
-    teacher = expert.shaping_value if by_expert else _value_of_pairs(run)
-    if teacher is not None and _clearly_above(policy, teacher, expert if by_expert else policy):
-        return Conflict("teacher_penalised", teacher)
+    teacher = expert
+    if not run.demonstrations.expert or expert.shaping_value is None:
+        teacher = _result_of_pairs(run)  # A file's teacher may be unlike the simulator's expert.
+    if _clearly_above(policy, teacher):
+        return Conflict("teacher_penalised", teacher.shaping_value)
     room = (summary.log_likelihood - summary.floor) / (run.settings.slack * summary.pairs)
-    at_floor = room <= 1 - SPENT and policy.train_accuracy != 1
-    if at_floor and il.shaping_value is not None and _clearly_above(policy, il.shaping_value, il):
-        return Conflict("slack_spent", teacher)
-    return Conflict("none", teacher)
+    spent = room <= 1 - SPENT and policy.train_accuracy != 1 and _clearly_above(policy, il)
+    return Conflict("slack_spent" if spent else "none", teacher.shaping_value)
 
 
-def _clearly_above(policy: "Result", value: float, spread: "Result") -> bool:
+def _clearly_above(policy: "Result", other: "Result") -> bool:
     """By more than chance, and by enough to notice from one episode to the next."""
-    assert policy.shaping_value is not None
-    interval = spread.shaping_ci or 0
-    deviation = interval * sqrt(spread.episodes) / 1.96
-    least = max(
-        interval + (policy.shaping_ci or 0), CLEAR_LEAD * deviation, 0.01 * abs(value), 1e-9
+    if policy.shaping_value is None or other.shaping_value is None:
+        return False
+    chance = hypot(policy.shaping_ci or 0, other.shaping_ci or 0)
+    deviation = (policy.shaping_ci or 0) * sqrt(policy.episodes) / 1.96
+    least = max(chance, CLEAR_LEAD * deviation, 0.01 * abs(other.shaping_value), 1e-9)
+    return policy.shaping_value - other.shaping_value > least
+
+
+def _result_of_pairs(run: "Run") -> "Result":
+    """As if the pairs were so many episodes, which vary as much as the policy's do."""
+    policy = run.summary.results["policy"]
+    length, rate = policy.episode_length or 1, _reward_a_pair(run)
+    episodes = len(run.demonstrations) / length
+    return replace(
+        policy,
+        shaping_value=None if rate is None else round(rate * length, 6),
+        shaping_ci=(policy.shaping_ci or 0) * sqrt(policy.episodes / episodes),
     )
-    return policy.shaping_value - value > least
 
 
-def _value_of_pairs(run: "Run") -> float | None:
-    """The shaping reward of an episode at the demonstrations' rate, where their features tell it.
+def _reward_a_pair(run: "Run") -> float | None:
+    """The mean shaping reward of the demonstrated steps, where their features tell it.
 
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear
     function of the features that a step led to, that function gives it for the pairs too.
@@ -86,5 +96,4 @@ def _value_of_pairs(run: "Run") -> float | None:
         rewards
     ):
         return None
-    rate = with_constant(encoding.expand(reached)).mean(axis=0) @ weights
-    return round(float(rate) * (run.summary.results["policy"].episode_length or 0), 6)
+    return float(with_constant(encoding.expand(reached)).mean(axis=0) @ weights)

@@ -1,11 +1,13 @@
 """What drives a policy, and where it departs from its demonstrations."""
 
+from copy import copy
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from shail.demonstrations import Demonstrations
 from shail.feature_maps import Linear
+from shail.origins import Origins
 from shail.policy import Policy
 from shail_protocol.episodes import Floats
 
@@ -69,6 +71,18 @@ def _slopes(policy: Policy, states: Floats) -> Floats:
 
 def _some(rows: Floats, most: int) -> Floats:
     return rows[:: -(-len(rows) // most)]
+
+
+def with_rows(demos: Demonstrations) -> Demonstrations:
+    """A pair that came from no file is given its row in the run folder's copy."""
+    origins, result = demos.origins, copy(demos)
+    fileless = np.array([label == "pair" for label in origins.labels])[origins.sources]
+    result.origins = Origins(
+        [*origins.labels, "demonstrations.csv, row"],
+        np.where(fileless, len(origins.labels), origins.sources),
+        np.where(fileless, np.arange(len(demos)) + 2, origins.rows),
+    )
+    return result
 
 
 def contradictions(policy: Policy, pairs: Demonstrations) -> Contradictions:

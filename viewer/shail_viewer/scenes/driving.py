@@ -15,7 +15,7 @@ from shail_viewer.episode import Episode
 from shail_viewer.scenes.scene import Scene
 
 CARS, CARS_A_LANE = 9, 3
-SMALL_LENGTH, LARGE_LENGTH, TAILGATING_GAP = 4.0, 8.0, 8.0
+SMALL_LENGTH, LARGE_LENGTH = 4.0, 8.0
 BEHIND, AHEAD = -10.0, 40.0
 """The metres in view."""
 OUR_SPEED = 3.0
@@ -73,7 +73,7 @@ class _Road:
     def lorry(self, track: float, metres: float) -> None:
         self.canvas.box(self.patch(track, metres + 3, 0.52, 2), CAR, self.lane / 9)
         self.canvas.box(self.patch(track, metres + 3.2, 0.42, 0.6), GLASS, 1)
-        self.canvas.box(self.patch(track, metres - 1.1, 0.6, 5.8), LORRY, 2)
+        self.canvas.box(self.patch(track, metres - 1.1, 0.6, LARGE_LENGTH - 2.2), LORRY, 2)
         for rib in -2.9, -1.7, -0.5, 0.7:
             self.canvas.box(self.patch(track, metres + rib, 0.48, 0.15), mix(LORRY, GLASS, 0.25))
 
@@ -95,18 +95,17 @@ class Highway(Scene):
             episode.columns[name][round(time)] for name in ("collision", "shoulder", "tailgating")
         )
         road.draw(OUR_SPEED * time)
-        if tailgating:
-            gap = road.patch(track, (SMALL_LENGTH + TAILGATING_GAP) / 2, 0.7, TAILGATING_GAP)
-            canvas.box(gap, (*AMBER, 110), 4)
+        traffic = _traffic(before, after, share)
+        ahead = [metres for lane, metres, _ in traffic if lane == round(track) and metres > 0]
+        if tailgating and ahead:
+            canvas.box(road.patch(track, min(ahead) / 2, 0.4, min(ahead)), mix(ASPHALT, AMBER, 0.6))
         if collision:
-            canvas.box(area, (*RED, 40))
-        for other_track, metres, large in _traffic(before, after, share):
+            _burst(canvas, road.at(track, 0), road.lane)
+        for other_track, metres, large in traffic:
             if large:
                 road.lorry(other_track, metres)
             else:
                 road.car(other_track, metres, CAR)
-        if collision:
-            _burst(canvas, road.at(track, 0), road.lane * 0.85)
         road.car(track, 0, colour)
 
         for words, holds, fill in (
