@@ -1,0 +1,97 @@
+"""Checks that wrong requests are refused, and end nothing but their own call.
+
+The client never sends such requests, so these go out as plain messages.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import grpc
+import numpy as np
+from grpc import StatusCode
+from numpy.typing import NDArray
+
+from shail.conformance.findings import Doubt
+from shail.conformance.trial import Trial
+from shail_protocol import messages
+from shail_protocol import simulator_pb2 as pb
+from shail_protocol.arrays import pack
+from shail_protocol.episodes import Episodes
+from shail_protocol.errors import ShailError
+from shail_protocol.simulator_pb2_grpc import SimulatorStub
+
+_MOST_SEEDS = 2**17
+"""To try a larger max_batch would take a message that is itself too large."""
+
+
+class Wrong(NamedTuple):
+    what: str
+    requests: list[pb.PlayRequest]
+    """Only the last is wrong."""
+    code: StatusCode = StatusCode.INVALID_ARGUMENT
+
+
+def bad_actions(trial: Trial) -> str:
+    start, count = _reset(trial.episodes[:1]), len(trial.environment.actions)
+    cases = [
+        Wrong(f"the action {count}", [start, _step(np.array([count], np.int32))]),
+        Wrong("the action -1", [start, _step(np.array([-1], np.int32))]),
+        Wrong("the action 0.5", [start, _step(np.array([0.5]))]),
+        Wrong("two actions for one episode", [start, _step(np.zeros(2, np.int32))]),
+    ]
+    return _require_refused(trial, cases, if_accepted=ShailError)
+
+
+def bad_requests(trial: Trial) -> str:
+    one, too_many = trial.episodes[:1], trial.environment.max_batch + 1
+    step, missing = _step(np.zeros(1, np.int32)), StatusCode.NOT_FOUND
+    cases = [
+        Wrong("a step before any reset", [step], StatusCode.FAILED_PRECONDITION),
+        Wrong("an unknown environment", [_reset(replace(one, environment="no_such"))], missing),
+        Wrong("an unknown column", [_reset(replace(one, columns=("no_such",)))], missing),
+    ]
+    if too_many <= _MOST_SEEDS:
+        crowd = _reset(replace(one, seeds=trial.series.take(too_many), columns=()))
+        cases.append(Wrong("more seeds than max_batch", [crowd], StatusCode.RESOURCE_EXHAUSTED))
+    return _require_refused(trial, cases, if_accepted=Doubt)
+
+
+def _require_refused(trial: Trial, cases: Sequence[Wrong], if_accepted: type[Exception]) -> str:
+    answers = [(case, _status(trial, case)) for case in cases]
+    for case, code in answers:
+        if code == StatusCode.OK:
+            raise if_accepted(f"It did not refuse {case.what}. Answer with {case.code.name}.")
+    for case, code in answers:
+        if code != case.code:
+            raise Doubt(f"It refused {case.what} with {code.name}. Answer with {case.code.name}.")
+    return f"{len(cases)} kinds refused, and the simulator lived on"
+
+
+def _status(trial: Trial, case: Wrong) -> StatusCode:
+    """How the call ends, given that the simulator still works afterwards."""
+    client, code = trial.sim.client, StatusCode.OK
+    with client.access.open_channel(client.address) as channel:
+        call = SimulatorStub(channel).Play(
+            iter(case.requests), timeout=2 * client.timeout, metadata=client.access.metadata
+        )
+        try:
+            list(call)
+        except grpc.RpcError as error:
+            code = error.code()
+    remedy = f"End that call alone, with {case.code.name}."
+    if code == StatusCode.DEADLINE_EXCEEDED:
+        raise ShailError(f"After {case.what} the call never ended. {remedy}")
+    try:
+        trial.play(trial.ask(trial.episodes.seeds[:1], horizon=1))
+    except ShailError as error:
+        raise ShailError(f"After {case.what} it stopped working. {remedy} {error}") from None
+    return code
+
+
+def _reset(episodes: Episodes) -> pb.PlayRequest:
+    return pb.PlayRequest(reset=messages.write_episodes(episodes))
+
+
+def _step(actions: NDArray[Any]) -> pb.PlayRequest:
+    return pb.PlayRequest(actions=pack(actions))

@@ -1,0 +1,137 @@
+"""Checks that the same seeds and actions give the same episodes, however they are asked for."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from shail.actors import Actor, Policies, SimulatedExpert
+from shail.conformance.findings import Doubt, Skip
+from shail.conformance.trial import Trial, difference
+from shail.encoding import Encoding
+from shail.seeds import generator
+from shail.stepping import play_out
+from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
+from shail_protocol.errors import ShailError, SimulatorError
+from shail_protocol.watchdog import no_tick
+
+_UNSEEDED = "Training still works, but needs more episodes and cannot be repeated."
+
+
+def seeds(trial: Trial) -> str:
+    if change := trial.change_on_replay:
+        raise Doubt(
+            f"The same seeds and actions gave other episodes: {change}. "
+            f"Draw all of an episode's randomness from its seed. {_UNSEEDED}"
+        )
+    episodes = trial.episodes
+    alone = Rollouts.join([trial.play(episodes[row : row + 1]) for row in range(2)])
+    if change := difference(trial.play(episodes[:2]), alone):
+        raise Doubt(
+            f"An episode changed with the others in its batch: {change}. "
+            f"Give each episode a random generator of its own. {_UNSEEDED}"
+        )
+    high = np.arange(len(episodes), dtype=np.uint64) << np.uint64(32)
+    for half, family in ("low", episodes.seeds), ("high", episodes.seeds[0] ^ high):
+        if _all_alike(trial, family):
+            raise Doubt(
+                f"{len(family)} seeds that differ in their {half} 32 bits gave one and the same "
+                "episode. If the task has any randomness, seed it with all 64 bits."
+            )
+    return "a seed fixes its episode, and other seeds give others"
+
+
+def resets(trial: Trial) -> str:
+    """A reset in the middle of an episode leaves nothing of it behind."""
+    wanted, earlier = trial.episodes[:1], trial.episodes[1:3][: trial.environment.max_batch]
+    with trial.sim.play() as stream:
+        stream.reset(earlier)
+        found = play_out(stream, wanted, trial.wanderer, False, no_tick)
+    if not trial.change_on_replay and (change := difference(trial.play(wanted), found)):
+        raise ShailError(
+            f"An episode changed when its stream had started others before: {change}. "
+            "Make a reset drop everything that is running."
+        )
+    return "a second reset starts afresh"
+
+
+def streams(trial: Trial) -> str:
+    """Another stream resets after each step of ours."""
+    wanted, other = trial.ask(trial.episodes.seeds[:1], horizon=3), trial.episodes[1:2]
+    with trial.sim.play() as ours, trial.sim.play() as theirs:
+
+        def disturb(steps: int) -> None:
+            try:
+                theirs.reset(other)
+            except SimulatorError as error:
+                raise Doubt(f"Only one learner at a time can use this simulator. {error}") from None
+
+        found = play_out(ours, wanted, trial.wanderer, False, disturb)
+    if trial.change_on_replay:
+        raise Skip("Two streams ran at once, but only seeds could show that they keep apart.")
+    if change := difference(trial.play(wanted), found):
+        raise ShailError(
+            f"A reset on one stream changed the episode of another: {change}. "
+            "Keep episodes inside their own call of Play, or refuse a second call."
+        )
+    return "two at once keep apart"
+
+
+def rollout(trial: Trial) -> str:
+    if not trial.environment.rollout:
+        raise Skip("It is not offered. Training uses Play.")
+    compared = []
+    for who, episodes, actor, linear in _players(trial):
+        played = trial.play(episodes, actor)
+        for expected in played, _totals(trial, played):
+            totals = expected.actions is None
+            request = replace(episodes, columns=tuple(expected.columns))
+            chunks = trial.sim.client.rollout(trial.environment, request, linear, totals)
+            found = Rollouts.join(list(chunks))
+            if not trial.change_on_replay and (change := difference(expected, found)):
+                raise ShailError(
+                    f"Play and Rollout gave different {'totals' if totals else 'steps'} for {who}: "
+                    f"{change}. Make both use one step function, and act as LinearPolicies says."
+                )
+        compared.append(who)
+    if not compared:
+        raise Skip("With categorical features and no expert, training uses Play.")
+    if trial.change_on_replay:
+        raise Doubt("Its replies are well formed, but only seeds could show that Play agrees.")
+    return f"agrees with Play for {', '.join(compared)}"
+
+
+def _players(trial: Trial) -> Iterator[tuple[str, Episodes, Actor, LinearPolicies | None]]:
+    environment, episodes = trial.environment, trial.episodes
+    for expert in environment.experts:
+        advised = replace(episodes, expert=expert.name)
+        yield f"the expert {expert.name}", advised, SimulatedExpert(expert.name), None
+    if (encoding := Encoding(environment.features)).is_plain:
+        # Scaled so that no one feature decides. The policy of zeros ties at every step.
+        inputs = encoding(trial.played.columns["features"].astype(np.float64))
+        shape = 3, len(environment.actions), inputs.shape[1]
+        weights = generator(trial.seed, "policies").normal(size=shape) / (1 + abs(inputs).max(0))
+        weights[0] = 0
+        players = np.arange(len(episodes)) % len(weights)
+        for who, sample in ("greedy policies", False), ("sampling policies", True):
+            actor = Policies(encoding, weights, players, sample)
+            yield who, episodes, actor, LinearPolicies(weights, players, sample)
+
+
+def _totals(trial: Trial, played: Rollouts) -> Rollouts:
+    results = played.rows_before + 1
+    sums = {
+        name: np.add.reduceat(played.columns[name][results].astype(np.float64), played.first_steps)
+        for name in trial.environment.signal_names
+    }
+    return Rollouts(played.lengths, played.endings, sums)
+
+
+def _all_alike(trial: Trial, family: Seeds) -> bool:
+    played = trial.play(
+        replace(trial.episodes, seeds=family), replace(trial.wanderer, in_unison=True)
+    )
+    return bool((played.lengths == played.lengths[0]).all()) and all(
+        not np.ptp(column.astype(np.float64).reshape(len(family), -1), axis=0).any()
+        for column in played.columns.values()
+    )

@@ -1,0 +1,106 @@
+"""The episodes that the checks look at, played through the client that training uses."""
+
+import time
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from shail.actors import Actor, Moment
+from shail.seeds import Series
+from shail.simulator import Simulator
+from shail.stepping import play_batches
+from shail_protocol.acting import draw
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import Episodes, Integers, Rollouts, Seeds
+from shail_protocol.watchdog import Tick, no_tick
+
+_SECONDS_A_TRIAL = 2
+"""The checks cut episodes short to about this, so that a slow simulator can be checked too."""
+_LONGEST_TRIAL = 200
+_NUMBERS_A_TRIAL = 2**22
+
+
+@dataclass(frozen=True)
+class Wanderer:
+    """Takes legal actions at random. With `in_unison`, every episode makes the same draws."""
+
+    actions: int
+    in_unison: bool = False
+
+    def __getitem__(self, part: slice) -> Self:
+        return self
+
+    def needs(self, environment: Environment) -> tuple[str, ...]:
+        return environment.observed
+
+    def act(self, moment: Moment) -> Integers:
+        legal = moment.columns.get("legal", np.ones((len(moment.seeds), self.actions), bool))
+        draws = draw(np.zeros_like(moment.seeds) if self.in_unison else ~moment.seeds, moment.time)
+        places = (draws * legal.sum(axis=1)).astype(np.int64)
+        return np.asarray((legal.cumsum(axis=1) > places[:, None]).argmax(axis=1))
+
+
+class Trial:
+    def __init__(self, sim: Simulator, seed: int) -> None:
+        self.sim, self.environment, self.seed = sim, sim.environment, seed
+        self.wanderer = Wanderer(len(sim.environment.actions))
+        self.columns = *sim.environment.observed, *sim.environment.signal_names
+        self.series = Series(seed, "conformance")
+
+    def ask(self, seeds: Seeds, horizon: int) -> Episodes:
+        """A request for every column but the extras."""
+        episodes = self.sim.episodes(seeds, self.columns)
+        return replace(episodes, horizon=min(horizon, self.environment.horizon))
+
+    def play(
+        self, episodes: Episodes, actor: Actor | None = None, tick: Tick = no_tick
+    ) -> Rollouts:
+        """Always through `Play`, and by default at random."""
+        size, actor = self.sim.batch_size(episodes.columns), actor or self.wanderer
+        client, environment = self.sim.client, self.environment
+        batches = play_batches(client, environment, episodes, actor, size, False, tick)
+        return Rollouts.join(list(batches))
+
+    def warm_up(self, count: int) -> None:
+        """Before a measurement: a simulator may build its episodes' worlds on first use."""
+        self.play(self.ask(self.series.take(count), horizon=1))
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        """As many and as long as the simulator's speed allows."""
+        count = 8 if self._seconds_a_step(1) < 0.02 else 3
+        numbers = count * (len(self.environment.features) + len(self.columns))
+        affordable = min(_SECONDS_A_TRIAL / self._seconds_a_step(count), _NUMBERS_A_TRIAL / numbers)
+        return self.ask(self.series.take(count), int(np.clip(affordable, 3, _LONGEST_TRIAL)))
+
+    @cached_property
+    def played(self) -> Rollouts:
+        return self.play(self.episodes)
+
+    @cached_property
+    def change_on_replay(self) -> str | None:
+        """None if seeds fix episodes."""
+        return difference(self.played, self.play(self.episodes))
+
+    def _seconds_a_step(self, count: int) -> float:
+        self.warm_up(count)
+        started = time.perf_counter()
+        pilot = self.play(self.ask(self.series.take(count), horizon=3))
+        return float((time.perf_counter() - started) / pilot.lengths.max())
+
+
+def difference(one: Rollouts, other: Rollouts) -> str | None:
+    """Where two results for the same seeds first differ by more than rounding, if they do."""
+    for name, ours, theirs in (
+        ("lengths", one.lengths, other.lengths),
+        ("endings", one.endings, other.endings),
+        ("actions", one.actions, other.actions),
+        *((name, column, other.columns[name]) for name, column in one.columns.items()),
+    ):
+        if ours is not None and theirs is not None:
+            for place in np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-7))[:1]:
+                at = tuple(place)
+                return f"{name}{place.tolist()} was {ours[at]:g} and then {theirs[at]:g}"
+    return None
