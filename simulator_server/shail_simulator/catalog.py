@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from shail_protocol.errors import UnknownNameError
 from shail_protocol.extras import needing
+from shail_protocol.plugins import names_code
 from shail_simulator.world import Builder
 
 
@@ -22,9 +23,19 @@ def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
         with needing("gym", "A Gymnasium environment"):
             from shail_simulator.outside.gym import gym_builder
         return gym_builder(name, options)
+    if name.startswith("dm:"):
+        with needing("dm-env-rpc", "A dm_env_rpc server"):
+            from shail_simulator.outside.dm import dm_builder
+        return dm_builder(name, options)
+    if names_code(name):
+        from shail_simulator.outside.callbacks import simulation_builder
+
+        return simulation_builder(name, options)
 
     from shail_simulator.domains import DOMAINS
 
     if name not in DOMAINS:
-        raise UnknownNameError.among("environment", name, [*DOMAINS, "gym:ID"])
+        raise UnknownNameError.among(
+            "environment", name, [*DOMAINS, "gym:ID", "dm:HOST:PORT", "module:name"]
+        )
     return lambda asked: DOMAINS[name]({**options, **asked})
