@@ -17,10 +17,11 @@ import numpy as np
 
 import shail
 
+SHAIL = sys.executable, "-m", "shail_cli"
 
-def time_loading(sim: shail.Simulator, pairs: int, folder: Path) -> None:
-    demos = sim.demonstrate(pairs)
-    demos.save(folder / "pairs.csv", sim.environment)
+
+def time_loading(sim: "shail.Simulator", folder: Path) -> None:
+    demos = shail.load_demonstrations(folder / "pairs.csv", sim)
     np.savez(folder / "pairs.npz", obs=demos.features, actions=demos.actions)
     for path in folder / "pairs.csv", folder / "pairs.npz":
         started = time.perf_counter()
@@ -31,7 +32,7 @@ def time_loading(sim: shail.Simulator, pairs: int, folder: Path) -> None:
 
 def time_training(env: str, folder: Path) -> None:
     """From the start of `shail train` to its exit. The memory is that of its largest process."""
-    command = [sys.executable, "-m", "shail_cli", "train", env, "--demos", "pairs.csv", "-o", "run"]
+    command = [*SHAIL, "train", env, "--demos", "pairs.csv", "-o", "run"]
     started = time.perf_counter()
     process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
     _, status, usage = os.wait4(process.pid, 0)
@@ -42,7 +43,7 @@ def time_training(env: str, folder: Path) -> None:
     print(f"shail train: {time.perf_counter() - started:.1f} s, peak memory {peak / 1e9:.2f} GB")
 
 
-def time_prediction(sim: shail.Simulator) -> None:
+def time_prediction(sim: "shail.Simulator") -> None:
     """The median of 9 timings of 2,000 calls, for policies cloned from 100 pairs."""
     demos = sim.demonstrate(100)
     observation = demos.features[0].astype(np.float32)
@@ -58,10 +59,13 @@ def main() -> None:
     parser.add_argument("--pairs", type=int, default=1_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        with shail.connect(arguments.env) as sim:
-            time_prediction(sim)
-            time_loading(sim, arguments.pairs, Path(folder))
+        demos = [*SHAIL, "demos", arguments.env, "--pairs", str(arguments.pairs), "-o", "pairs.csv"]
+        subprocess.run(demos, cwd=folder, check=True)
+        # First, while this process is small: a child's peak memory starts at its parent's.
         time_training(arguments.env, Path(folder))
+        with shail.connect(arguments.env) as sim:
+            time_loading(sim, Path(folder))
+            time_prediction(sim)
 
 
 if __name__ == "__main__":
