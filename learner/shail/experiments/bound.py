@@ -159,7 +159,7 @@ def save_plot(path: Path, points: list[Point], trials: int) -> None:
         ):
             axes.plot(TRAJECTORIES, values, form, color=colour, label=label, markersize=4)
         axes.set(xscale="log", xlabel="demonstrated trajectories")
-        axes.set_title(f"{shaping} shaping: {own[0].rivals:,} of {everyone:,} policies are rivals")
+        axes.set_title(f"{shaping} shaping: {own[0].rivals:,} rivals of {everyone:,}")
         axes.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
         axes.set_ylim(-1e-4, 15)
         axes.set_xticks(TRAJECTORIES, map(str, TRAJECTORIES))

@@ -59,6 +59,7 @@ class Experiment(Struct, frozen=True, kw_only=True):
     expert: str | None = None
     demos: str | tuple[str, ...] = ()
     test_demos: str | tuple[str, ...] = ()
+    columns: str | None = None
     shaping: str | None = None
     score: str | None = None
     slack: float = 0.01

@@ -101,7 +101,7 @@ def reach(experiment: Experiment, timeout: float) -> Simulator:
 
 
 def _guarded(work: Callable[[Sequence[Cell]], list[Row]], cells: Sequence[Cell]) -> Iterator[Row]:
-    """If cells fail together, each is tried alone, so that one failure loses no others."""
+    """If cells fail together, each half is tried apart, so that one failure loses no others."""
     try:
         yield from work(cells)
     except Exception as error:
@@ -110,8 +110,8 @@ def _guarded(work: Callable[[Sequence[Cell]], list[Row]], cells: Sequence[Cell])
         if len(cells) == 1:
             yield Row.failed(cells[0], error)
         else:
-            for cell in cells:
-                yield from _guarded(work, [cell])
+            for half in cells[::2], cells[1::2]:
+                yield from _guarded(work, half)
 
 
 def _simulator(setup: Setup) -> Simulator:

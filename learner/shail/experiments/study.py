@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from functools import reduce
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -39,7 +38,8 @@ class Study:
         self.name, self.experiment, self._sim = name_of(path), experiment, sim
         self.code, environment = UserCode(path.parent), sim.environment
         self._demos, test_demos = (
-            _load(path.parent, files, sim) for files in (experiment.demos, experiment.test_demos)
+            _load(path.parent, files, sim, experiment.columns)
+            for files in (experiment.demos, experiment.test_demos)
         )
         expert = self.code.resolve(experiment.expert)
         if not expert and (not self._demos or len(environment.experts) == 1):
@@ -149,13 +149,11 @@ def _settings(experiment: Experiment, sim: Simulator, expert: str | None) -> Set
     )
 
 
-def _load(folder: Path, files: str | Sequence[str], sim: Simulator) -> Demonstrations | None:
-    names = [files] if isinstance(files, str) else files
-    if not names:
-        return None
-    demos = reduce(Demonstrations.extended, [load_demonstrations(folder / n, sim) for n in names])
-    demos.require_fit(sim.environment)
-    return demos
+def _load(
+    folder: Path, files: str | Sequence[str], sim: Simulator, columns: str | None
+) -> Demonstrations | None:
+    paths = [folder / name for name in ([files] if isinstance(files, str) else files)]
+    return load_demonstrations(paths, sim, columns) if paths else None
 
 
 def _digest(demos: Demonstrations | None) -> str | None:

@@ -35,15 +35,22 @@ def act(
 
     Between decisions a lane holds its last action, for as long as that is legal.
     """
+    columns, numbers = np.empty(weights.shape[1], np.int64), np.empty(weights.shape[1])
     chances = np.empty(weights.shape[2])
     for row, lane in enumerate(lanes):
         if may_hold and legal[row, actions[lane]]:
             continue
-        present = np.flatnonzero(inputs[row])
-        values = inputs[row][present]
+        count = 0
+        for column, value in enumerate(inputs[row]):
+            columns[count], numbers[count] = column, value
+            count += value != 0
+        present, values = columns[:count], numbers[:count]
         _policy(weights[lane], present, values, legal[row], chances)
-        cumulative = np.cumsum(chances)
-        actions[lane] = np.sum(cumulative[:-1] <= draws[row] * cumulative[-1])
+        passed = 0.0
+        for action, chance in enumerate(chances):
+            if chance > 0 and passed <= draws[row]:
+                actions[lane] = action
+            passed += chance
         _add_gradient(traces[lane], 1.0, present, values, chances, actions[lane])
 
 
@@ -90,7 +97,9 @@ def _policy(theta: Floats, present: Integers, values: Floats, legal: Flags, out:
         row, value = present[k], values[k]
         for action in range(len(out)):
             out[action] += value * theta[row, action]
-    peak, total = out.max(), 0.0
+    peak, total = -np.inf, 0.0
+    for logit in out:
+        peak = max(peak, logit)
     for action in range(len(out)):
         out[action] = np.exp(out[action] - peak)
         total += out[action]
