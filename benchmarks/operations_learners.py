@@ -7,6 +7,7 @@ import sys
 import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any, cast
 
 import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest
@@ -32,10 +33,10 @@ def outcome(run: Path) -> tuple[bytes, int]:
 
 
 def slowest_health_check(channel: grpc.Channel, learners: "list[subprocess.Popen[bytes]]") -> float:
-    slowest = 0.0
+    slowest, health = 0.0, cast(Any, HealthStub(channel))
     while any(learner.poll() is None for learner in learners):
         started = time.monotonic()
-        HealthStub(channel).Check(HealthCheckRequest(), timeout=30)
+        health.Check(HealthCheckRequest(), timeout=30)
         slowest = max(slowest, time.monotonic() - started)
         time.sleep(0.2)
     return slowest
