@@ -1,0 +1,66 @@
+"""Cloning against SHAIL on examples/dispatch and examples/node, which needs its `npm ci`.
+
+python benchmarks/own_simulators.py [--seeds 10] [--max-steps N]
+"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from scipy.stats import sem, t
+
+import shail
+
+EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
+
+
+def dispatch(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
+    with (
+        chdir(EXAMPLES / "dispatch"),
+        shail.connect("service:dispatch") as sim,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        for seed in seeds:
+            log = Path(folder, "log.csv")
+            log.write_bytes(subprocess.check_output([sys.executable, "dispatcher.py", str(seed)]))
+            demos = shail.load_demonstrations(log, sim)
+            yield shail.train(sim, demos, seed=seed, max_steps=max_steps)
+
+
+def node(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
+    command = ["node", str(EXAMPLES / "node" / "server.js"), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
+        assert server.stdout
+        try:
+            with shail.connect("greenhouse", server.stdout.readline().split()[-1]) as sim:
+                for seed in seeds:
+                    demos = sim.demonstrate(10, seed=seed)
+                    yield shail.train(sim, demos, seed=seed, max_steps=max_steps)
+        finally:
+            server.terminate()
+
+
+def estimate(values: np.ndarray) -> str:
+    return f"{values.mean():.1f} ± {t.ppf(0.975, len(values) - 1) * sem(values):.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--max-steps", type=int)
+    flags = parser.parse_args()
+    print("| Example | Cloning | SHAIL | Gain |")
+    for example in dispatch, node:
+        results = [run.summary.results for run in example(range(flags.seeds), flags.max_steps)]
+        cloned, ours = (np.array([r[who].score for r in results]) for who in ("il", "policy"))
+        cells = map(estimate, (cloned, ours, ours - cloned))
+        print(f"| {example.__name__} | {' | '.join(cells)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
