@@ -33,7 +33,7 @@ def test_the_tutorial(cli, tmp_path):
     log, printed = (tmp_path / "log.csv").read_text(), ""
     for language, text in blocks("tutorial.md"):
         if language == "sh":
-            done = cli(*shlex.split(text.removeprefix("shail ")))
+            done = cli(*shlex.split(text.removeprefix("shail ").replace("\\\n", "")))
             printed += done.stderr + done.stdout
         elif language == "python":
             printed += output_of(sys.executable, "-c", text, cwd=tmp_path)
