@@ -39,7 +39,7 @@ def save_curves(path: Path, title: str, rows: Sequence[Row]) -> None:
     figure.suptitle(f"{title}: means over repeats, with 95% confidence bands")
     styles = _styles(rows)
     for axes, (measure, label) in zip(figure.subplots(1, 3), measures.items(), strict=True):
-        for method, style in styles.items():
+        for method, style in reversed(styles.items()):  # The first ends up on top.
             _draw(axes, rows, method, measure, *style)
         _dress(axes, label, sorted({row.pairs for row in rows} - {0}))
     handles = [axes.plot([], form, color=c, markersize=4)[0] for c, form in styles.values()]
@@ -73,7 +73,7 @@ def _draw(
         axes.axhspan(low[0], high[0], color=colour, alpha=0.1, linewidth=0)
         return
     axes.plot(list(points), means, form, color=colour, markersize=4)
-    axes.fill_between(list(points), low, high, color=colour, alpha=0.15, linewidth=0)
+    axes.fill_between(list(points), low, high, color=colour, alpha=0.12, linewidth=0)
     if len(points) == 1:  # A band needs two points.
         axes.vlines(list(points), low, high, color=colour, alpha=0.3, linewidth=6)
 
