@@ -138,6 +138,14 @@ def test_a_crash_keeps_even_the_unfinished_episode(start, short, file, monkeypat
     assert actions_in(file, short) == [0, 0, 0, 1]
 
 
+def test_an_episode_that_could_not_be_written_is_not_counted(start, short, file):
+    app = start(short, turns=True)
+    file.mkdir()
+    with pytest.raises(shail.ShailError, match="Cannot write"):
+        tap(app, "left", "left", "left")
+    assert app.recorder.logbook.pairs == 0
+
+
 HEADER = "episode,x,x_dot,theta,theta_dot,action"
 
 

@@ -135,14 +135,16 @@ def test_a_shaping_reward_that_fights_the_teacher_is_called_binding(
 
 
 @pytest.mark.parametrize(
-    ("room", "gain", "binding"), [(0, 50, True), (0.5, 50, False), (0, 0, False)]
+    ("room", "gain", "verdict"),
+    [(0, 50, "The floor is binding"), (0.5, 50, "No sign"), (0, 0, "The floor may be binding")],
 )
-def test_slack_spent_on_a_gain_is_called_binding(driving_run, room, gain, binding):
+def test_slack_spent_on_a_gain_is_called_binding(driving_run, room, gain, verdict):
     il = Result(train_accuracy=0.9, shaping_value=-60, shaping_ci=1, episodes=200)
     results = {"il": il, "policy": changed(il, shaping_value=gain - 60), "expert": Result()}
     summary = changed(driving_run.summary, results=results, floor=-9, log_likelihood=room - 9)
     page = Page(render_report(replace(driving_run, summary=summary, replays={})))
-    assert ("--slack 0.05" in page.text) == ("The floor is binding" in page.text) == binding
+    assert verdict in page.text
+    assert ("--slack 0.05" in page.text) == (verdict == "The floor is binding")
 
 
 def test_sampling_a_shared_score_and_no_episodes_are_all_said(cartpole):

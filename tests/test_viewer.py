@@ -216,6 +216,15 @@ def test_a_gif_decodes_to_the_frames_drawn(driving_run, tmp_path):
             assert abs(error).max() < 64
 
 
+def test_a_gif_keeps_a_colour_that_shows_for_one_step(driving_run, tmp_path):
+    run = with_frames(driving_run, 60)
+    run.replays["policy"].rollouts.columns["frame"][8] = 200, 0, 200
+    save_film(Film(Playback(cast_of(run), speed=GIF_RATE / 15), SIZE, 60), tmp_path / "a.gif")
+    with Image.open(tmp_path / "a.gif") as gif:
+        gif.seek(8)
+        assert count(np.asarray(gif.convert("RGB"), int), (200, 0, 200)) > 10_000
+
+
 def test_an_mp4_of_odd_size_plays(cartpole_run, tmp_path):
     frames = save_film(Film(Playback(cast_of(cartpole_run)), (401, 251), 20), tmp_path / "a.MP4")
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.MP4")[0] == frames == 13

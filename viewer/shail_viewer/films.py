@@ -21,6 +21,7 @@ GIF_RATE, MP4_RATE = 20, 30
 """Frames a second."""
 _UNCHANGED = 255
 """The transparent colour of a GIF, through which the frame before shows."""
+_COMMON = 96
 
 
 @dataclass
@@ -85,15 +86,21 @@ def _gif(film: Film, path: Path) -> int:
 
 
 def _palette(film: Film) -> Image.Image:
-    """One set of colours for the whole GIF, from frames all along it."""
-    samples, (width, height) = 12, film.size
-    sheet = Image.new("RGB", (width // 2, height // 2 * samples))
-    for row, index in enumerate(np.linspace(0, film.count(GIF_RATE) - 1, samples)):
-        small = film.frame(int(index), GIF_RATE).resize(
-            (width // 2, height // 2), Image.Resampling.NEAREST
-        )
-        sheet.paste(small, (0, row * small.height))
-    return sheet.quantize(_UNCHANGED, Image.Quantize.MAXCOVERAGE, kmeans=3)
+    """One set of colours for the whole GIF: the commonest, and a spread over all the others.
+
+    Every frame is counted, since a colour that shows only for a moment may mark a collision.
+    """
+    levels = (64,) * 3
+    counts = np.zeros(np.prod(levels), np.int64)
+    for index in range(film.count(GIF_RATE)):
+        pixels = np.asarray(film.frame(index, GIF_RATE))[::3, ::3].reshape(-1, 3) // 4
+        counts += np.bincount(np.ravel_multi_index(tuple(pixels.T), levels), minlength=len(counts))
+    by_count = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    seen = (4 * np.column_stack(np.unravel_index(by_count, levels)) + 1).astype(np.uint8)
+    palette = Image.fromarray(seen[None]).quantize(_UNCHANGED - _COMMON, Image.Quantize.MAXCOVERAGE)
+    spread = bytes(palette.getpalette() or [])[: 3 * (_UNCHANGED - _COMMON)]
+    palette.putpalette((seen[:_COMMON].tobytes() + spread).ljust(3 * _UNCHANGED, b"\0"))
+    return palette
 
 
 def _mp4(film: Film, path: Path) -> int:

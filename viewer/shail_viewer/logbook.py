@@ -30,13 +30,13 @@ class Logbook:
                 f"{path} exists. Pass --append to add to it, or --force to replace it."
             )
         self.path, self._sim = path, sim
-        self._replaced = path.read_bytes() if path.exists() else None
+        self._found = path.read_bytes() if path.exists() else None
         self._earlier, self._header, self._delimiter = b"", list[str](), ","
         self._used_labels: set[str] = set()
         self._episodes: list[tuple[int, bytes]] = []
         self.earlier_pairs = self.earlier_episodes = 0
-        if append and self._replaced:
-            self._continue(self._replaced, load_demonstrations(path, sim))
+        if append and self._found:
+            self._continue(self._found, load_demonstrations(path, sim))
         self._require_writable()
 
     @property
@@ -48,23 +48,24 @@ class Logbook:
         return sum(pairs for pairs, _ in self._episodes)
 
     def add(self, episode: Demonstrations) -> None:
-        self._episodes.append((len(episode), self._lines(episode)))
-        self._write()
+        self._write([*self._episodes, (len(episode), self._lines(episode))])
 
     def drop_last(self) -> None:
-        self._episodes.pop()
-        self._write()
+        self._write(self._episodes[:-1])
 
-    def _write(self) -> None:
-        """With no new episode, the file is as we found it."""
-        content = self._earlier + b"".join(lines for _, lines in self._episodes)
-        if not self._episodes and self._replaced is None:
+    def _write(self, episodes: list[tuple[int, bytes]]) -> None:
+        """With no new episode, the file is as we found it. Only what was written is counted."""
+        content = (
+            self._earlier + b"".join(rows for _, rows in episodes) if episodes else self._found
+        )
+        if content is None:
             self.path.unlink(missing_ok=True)
-            return
-        with staged(self.path.resolve()) as draft:
-            draft.write_bytes(content if self._episodes else self._replaced or b"")
-            if self.path.exists():
-                draft.chmod(self.path.stat().st_mode)
+        else:
+            with staged(self.path.resolve()) as draft:
+                draft.write_bytes(content)
+                if self.path.exists():
+                    draft.chmod(self.path.stat().st_mode)
+        self._episodes = episodes
 
     def _require_writable(self) -> None:
         """Better now than after the first episode."""

@@ -66,9 +66,7 @@ def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Cast:
     ]
     settings = [run.settings for run in runs]
     same_episodes = len({(s.environment.name, s.seed, *s.options.items()) for s in settings}) == 1
-    notes = [
-        "the same episodes" if same_episodes else "different episodes: seeds or options differ"
-    ]
+    notes = ["the same episodes" if same_episodes else "different episodes"]
     if len({run.summary.shaping for run in runs}) > 1:
         notes.append("each with its own shaping reward")
     one_expert = same_episodes and len({s.expert for s in settings}) == 1

@@ -24,7 +24,9 @@ _MOST_ROWS, _MOST_FEATURES = 4000, 300
 
 
 class Conflict(NamedTuple):
-    verdict: Literal["unshaped", "below", "unjudged", "teacher_penalised", "slack_spent", "none"]
+    verdict: Literal[
+        "unshaped", "below", "unjudged", "teacher_penalised", "slack_spent", "no_gain", "none"
+    ]
     teacher_value: float | None = None
     """The teacher's shaping value: an expert's own, or else an estimate from the pairs."""
 
@@ -49,8 +51,13 @@ def weigh_conflict(run: "Run") -> Conflict:
     if _clearly_above(policy, teacher):
         return Conflict("teacher_penalised", teacher.shaping_value)
     room = (summary.log_likelihood - summary.floor) / (run.settings.slack * summary.pairs)
-    spent = room <= 1 - SPENT and policy.train_accuracy != 1 and _clearly_above(policy, il)
-    return Conflict("slack_spent" if spent else "none", teacher.shaping_value)
+    gained = _clearly_above(policy, il)
+    if gained and room <= 1 - SPENT and policy.train_accuracy != 1:
+        return Conflict("slack_spent", teacher.shaping_value)
+    # If some episodes earn less than others, there may have been more to gain.
+    return Conflict(
+        "no_gain" if policy.shaping_ci and not gained else "none", teacher.shaping_value
+    )
 
 
 def _clearly_above(policy: "Result", other: "Result") -> bool:

@@ -6,7 +6,7 @@ UNKNOWN = "—"
 def number(value: float | None) -> str:
     if value is None:
         return UNKNOWN
-    digits = ",.1f" if 10 <= abs(value) < 1e9 else ".3g"
+    digits = ",.0f" if 1000 <= abs(value) < 1e9 else ".1f" if 10 <= abs(value) < 1000 else ".3g"
     return f"{value + 0.0:{digits}}".removesuffix(".0").replace("-", "−")
 
 
