@@ -62,7 +62,7 @@ class Lanes:
         state = self._stream.reset(first.simulator.episodes(seeds[running], self._columns)).columns
         for time in count():
             inputs = self._inputs(state["features"], running)
-            legal = state.get("legal", everything)
+            legal = np.array(state.get("legal", everything))  # Read-only would compile anew.
             draws, may_hold = draw(seeds[running], time), time % first.repeat > 0
             act(weights, traces, held, running, inputs, legal, draws, may_hold)
             actions = held[running]

@@ -27,7 +27,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     growth: float = 4.0
     most_multiplier: float = 4096.0
     bisections: int = 2
-    il_learning_rate: float = 3.0
+    il_learning_rate: float = 0.3
     rl_iterations: int = 300
 
     def __post_init__(self) -> None:
