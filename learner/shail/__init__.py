@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from shail.policy import load_policy as load_policy
     from shail.problem import Problem as Problem
     from shail.readers import load_demonstrations as load_demonstrations
+    from shail.rewards import Steps as Steps
     from shail.run import Run as Run
     from shail.run import load_run as load_run
     from shail.simulator import Simulator as Simulator
@@ -30,6 +31,7 @@ _HOMES = {
     "Run": "shail.run",
     "ShailError": "shail_protocol.errors",
     "Simulator": "shail.simulator",
+    "Steps": "shail.rewards",
     "connect": "shail.simulator",
     "evaluate": "shail.evaluation",
     "load_demonstrations": "shail.readers",

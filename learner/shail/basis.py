@@ -25,6 +25,8 @@ class Basis:
 
     encoding: Encoding
     mixing: Floats | sparse.csc_array
+    spans: Floats | float = 0.0
+    """How far each input but the constant can range, where the simulator declares that."""
 
     def __call__(self, features: Floats) -> Floats:
         return np.ascontiguousarray(self.encoding(features) @ self.mixing)
@@ -57,8 +59,13 @@ def fit_basis(
     features = plain.expand(features)
     mean, scale = standardisation(features)
     if kind == "linear":
+        spans = [
+            0.0 if f.high is None or f.low is None else f.high - f.low
+            for f in environment.features
+            for _ in f.categories or [f]
+        ]
         blocks = [[sparse.diags_array(1 / scale), None], [-mean[None] / scale, np.ones((1, 1))]]
-        return Basis(plain, sparse.block_array(blocks, format="csc"))
+        return Basis(plain, sparse.block_array(blocks, format="csc"), np.array(spans) / scale)
     if kind == "poly2":
         return Basis(
             Encoding(plain.features, Poly2(mean, scale)), sparse.eye_array(inputs, format="csc")

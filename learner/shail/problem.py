@@ -25,6 +25,10 @@ class Experience(NamedTuple):
     rewards: Floats
     lengths: Integers
 
+    @property
+    def returns(self) -> Floats:
+        return np.add.reduceat(self.rewards, np.cumsum(self.lengths) - self.lengths)
+
 
 class Found(NamedTuple):
     """What a solver yields: its best weights so far, and their V if it has an estimate."""

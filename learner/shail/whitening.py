@@ -9,18 +9,21 @@ from shail.likelihood import Pairs
 from shail_protocol.episodes import Floats
 
 _MOST_STATES = 20_000
+MOST_WIDENING = 20
 
 
 class Whitening:
     """A change of inputs after which those of a sample are uncorrelated, with variance near 1.
 
     `ridge` is added to each variance, so that what the sample hardly shows is not blown up.
+    `hints` widens inputs that the sample has seen only a small part of.
     The constant input stays last, and stays 1.
     """
 
-    def __init__(self, sample: Floats, ridge: float) -> None:
+    def __init__(self, sample: Floats, ridge: float, hints: Floats | float = 0.0) -> None:
         values = sample[:: 1 + len(sample) // _MOST_STATES, :-1]
         self._mean, self._scale = values.mean(axis=0), standardisation(values)[1]
+        self._scale = np.clip(hints, self._scale, MOST_WIDENING * self._scale)
         values = (values - self._mean) / (self._scale * np.sqrt(len(values)))
         if len(values) > values.shape[1]:
             variances, self._axes = np.linalg.eigh(values.T @ values)

@@ -3,55 +3,86 @@
 import numpy as np
 
 from shail.problem import Found, Problem
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Floats, Seeds
 
-ROUNDS = np.array([4, 8, 16, 32, 64])
-"""Episodes played by the end of each round. Short episodes get a multiple of these."""
+ROUNDS = 4, 8, 16, 32, 64
+"""Episodes played by the end of each round."""
+SHORT_EPISODE = 50
+"""Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
 EARLY_Z, FINAL_Z = 3.0, 1.65
 """The standard errors that a gain must clear before the last round, and after it."""
+
+
+class Entrant:
+    """A policy, and what it has earned on the contest's episodes so far."""
+
+    def __init__(self, problem: Problem, seeds: Seeds, weights: Floats) -> None:
+        self._problem, self._seeds, self.weights = problem, seeds, weights
+        self.known, self._steps = np.empty(0), 0
+
+    def returns(self, count: int) -> Floats:
+        if count > len(self.known):
+            problem, before = self._problem, self._problem.budget.steps
+            more = problem.returns(self.weights[None], self._seeds[len(self.known) : count])
+            self.known = np.append(self.known, more)
+            self._steps += problem.budget.steps - before
+        return self.known[:count]
+
+    def rounds(self) -> list[int]:
+        self.returns(ROUNDS[0])
+        multiple = max(SHORT_EPISODE * len(self.known) // self._steps, 1)
+        return [count * multiple for count in ROUNDS]
 
 
 class Contest:
     """The champion and each challenger play the same episodes, on which neither was trained."""
 
-    def __init__(self, problem: Problem, champion: Floats, multiple: int) -> None:
-        self._problem, self.champion = problem, champion
-        self._rounds = ROUNDS * multiple
-        self._seeds = problem.fresh_seeds(self._rounds[-1])
-        self._returns = np.empty(0)
+    def __init__(self, problem: Problem, start: Floats) -> None:
+        self._problem, self._seeds = problem, problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
+        self._champion = Entrant(problem, self._seeds, start)
+        self._lowest, self._highest = np.inf, -np.inf
+
+    @property
+    def champion(self) -> Floats:
+        return self._champion.weights
 
     @property
     def found(self) -> Found:
-        return Found(self.champion, float(self._returns.mean()) if len(self._returns) else None)
+        known = self._champion.known
+        return Found(self.champion, float(known.mean()) if len(known) else None)
 
-    def champion_always_reaches(self, value: float) -> bool:
-        """Whether it earns this much in every episode. It plays no more of them than it must."""
-        for count in self._rounds:
-            self._returns = self._played(self.champion, self._returns, count)
-            if self._returns.min() < value:
-                return False
-        return True
-
-    def challenge(self, challenger: Floats) -> bool:
-        """Whether the challenger wins, and so is the champion."""
-        returns = np.empty(0)
-        for count in self._rounds:
-            self._returns = self._played(self.champion, self._returns, count)
-            returns = self._played(challenger, returns, count)
-            gains = returns - self._returns[:count]
-            gains[np.isclose(returns, self._returns[:count], rtol=1e-9, atol=0)] = 0
+    def challenge(self, weights: Floats, takes_ties: bool) -> bool:
+        """Whether these weights gain, and so are the champion. With `takes_ties`, ones that earn
+        exactly as much in every episode are the champion too."""
+        champion, challenger = self._champion, Entrant(self._problem, self._seeds, weights)
+        rounds = min(champion.rounds(), challenger.rounds())
+        for count in rounds:
+            theirs, ours = champion.returns(count), challenger.returns(count)
+            gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
-            last = count == self._rounds[-1]
+            last = count == rounds[-1]
             if gain > (FINAL_Z if last else EARLY_Z) * error or (last and gains.min() >= 0 < gain):
-                self.champion, self._returns = challenger, returns
+                self._champion = challenger
                 return True
-            if gain < (-error if count < self._rounds[2] else 0.5 * error):
+            if not gains.any():
+                if last or count >= len(champion.known):
+                    self._champion = challenger if takes_ties else champion
+                    break
+            elif gain < (-error if count < rounds[2] else 0.5 * error):
                 break
         return False
 
-    def _played(self, weights: Floats, known: Floats, count: int) -> Floats:
-        if len(known) >= count:
-            return known
-        return np.append(
-            known, self._problem.returns(weights[None], self._seeds[len(known) : count])
+    def note_returns(self, lowest: float, highest: float) -> None:
+        """Hear what the episodes of a search earned."""
+        self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
+
+    def is_decided(self) -> bool:
+        """Whether the champion earns, in every episode, the most that any policy has.
+
+        If no policy ever earned anything else, the reward may be yet to be found.
+        """
+        champion = self._champion
+        return self._lowest < self._highest and all(
+            champion.returns(count).min() >= max(self._highest, champion.known.max())
+            for count in champion.rounds()
         )

@@ -1,57 +1,79 @@
 """Cross-entropy search among admissible weights. It needs no gradient, but few dimensions."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
 from shail.solvers.admissible import Admissible
-from shail_protocol.episodes import Floats
+from shail.solvers.workspace import Workspace
+from shail_protocol.episodes import Floats, Integers
 
 MOST_DIMENSIONS = 60
-ELITE_SHARE = 0.25
+SPREAD = 1.4
+"""How far the first candidates lie from the start, as a multiple of its own length."""
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
-_DRAWS, _MOST_PAIRS = 256, 2000
+POPULATION = 64
+_DRAWS, _MOST_PAIRS = 512, 1000
 
 
-def cross_entropy_search(
-    start: Floats,
-    admissible: Admissible,
-    returns: Callable[[Floats], Floats],
-    rng: np.random.Generator,
-) -> Iterator[Floats]:
-    """Yield the mean of each generation's elite. `returns` scores a stack of candidates."""
-    admissible = admissible.thinned(_MOST_PAIRS, start)
+def dimensions(weights: Floats) -> int:
+    """Adding the same row to every action changes nothing, so one row is not free."""
+    return weights.size - weights.shape[1]
+
+
+def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
+    """Search around the smallest admissible weights.
+
+    Cloning leans on whatever hardly varies in a few pairs. These weights do not, because their
+    size is measured on the states of the survey.
+    """
+    simplest = space.admissible.project(np.zeros_like(start), member=start)
+    yield simplest
+    yield from cross_entropy_search(space, simplest)
+
+
+def cross_entropy_search(space: Workspace, start: Floats) -> Iterator[Floats]:
+    """Yield the mean of each generation's elite."""
+    admissible = space.admissible.thinned(_MOST_PAIRS, start)
     mean = start - start.mean(axis=0)
-    dimensions = start.size - start.shape[1]
-    population = 8 + 2 * dimensions
-    covariance = np.eye(start.size) * np.vdot(mean, mean) / dimensions
+    length, elite_count = np.linalg.norm(mean) or 1.0, 3 + dimensions(start) // 3
+    covariance = np.eye(start.size) * (SPREAD * length) ** 2 / dimensions(start)
 
-    while True:
-        candidates, covariance = _draw_admissible(mean, covariance, admissible, population, rng)
-        values = returns(candidates)
-        elite = candidates[values >= np.quantile(values, 1 - ELITE_SHARE)]
+    for generation in count(1):
+        candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
+        if admissible.least_accuracy == 1:  # Only their directions matter.
+            candidates *= length / np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
+        values = space.returns(candidates, wave=3 * elite_count)
+        elite = candidates[_best(values, elite_count)]
         steps = (elite - mean).reshape(len(elite), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * steps.T @ steps / len(elite)
         mean = elite.mean(axis=0)
-        yield mean
+        if generation % (1 + dimensions(start) // 4) == 0:  # More dimensions move more slowly.
+            yield mean
+
+
+def _best(values: Floats, count: int) -> Integers:
+    """Where the best few are, with all that tie with them, unless that is a tie for last place."""
+    chosen = values >= np.sort(values)[-count:][0]
+    better = values > values.min()
+    return np.flatnonzero(chosen & better if better.any() else chosen)
 
 
 def _draw_admissible(
-    mean: Floats, covariance: Floats, admissible: Admissible, count: int, rng: np.random.Generator
+    mean: Floats, covariance: Floats, admissible: Admissible, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Draw from a Gaussian, reshaping it towards the likelier draws until enough are admissible."""
     centre = mean.ravel()
-    for _ in range(100):
-        flat = rng.multivariate_normal(
-            centre, covariance, _DRAWS + 4 * count, check_valid="ignore", method="eigh"
-        )
+    for _ in range(50):
+        flat = rng.multivariate_normal(centre, covariance, _DRAWS, check_valid="ignore", method="eigh")
         draws = flat.reshape(-1, *mean.shape)
         draws -= draws.mean(axis=1, keepdims=True)
         inside = admissible.contains(draws)
-        if inside.sum() >= count:
-            return draws[inside][:count], covariance
+        if inside.sum() >= POPULATION:
+            return draws[inside][:POPULATION], covariance
         order = np.lexsort((-admissible.pairs.log_likelihood(draws), ~inside))
-        likelier = flat[order[: len(flat) // 3]]
+        likelier = flat[order[: _DRAWS // 3]]
         centre, covariance = likelier.mean(axis=0), np.cov(likelier.T)
     return np.concatenate([mean[None], draws[inside]]), covariance

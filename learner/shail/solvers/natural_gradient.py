@@ -1,6 +1,6 @@
 """Natural policy gradient (Kakade 2001), with each step projected back among admissible weights."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,7 +9,7 @@ from scipy.sparse.linalg import LinearOperator, cg, lsmr
 
 from shail.likelihood import Pairs
 from shail.problem import Experience
-from shail.solvers.admissible import Admissible
+from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats, Integers
 
 EXPLORATION = 0.15
@@ -20,27 +20,25 @@ DAMPING = 0.002
 STEPS_A_ROUND = 4
 
 
-def natural_gradient_ascent(
-    start: Floats, admissible: Admissible, states: Pairs, explore: Callable[[Floats], Experience]
-) -> Iterator[Floats]:
-    """Yield the mean weights of each few steps. `explore` samples episodes under some weights."""
+def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]:
+    """Yield the mean weights of each few steps."""
     weights = start
     while True:
         recent = []
         for _ in range(STEPS_A_ROUND):
-            temperature = exploring_temperature(states.logits(weights))
-            experience = explore(weights / temperature)
-            states = experience.pairs
-            step = _step(weights / temperature, states, advantages(experience))
-            weights = admissible.project(weights + temperature * step, member=weights)
+            temperature = exploring_temperature(space.states.logits(weights))
+            if space.problem.sample:  # It is judged at temperature 1, so never explore less.
+                temperature = max(temperature, 1.0)
+            experience = space.experience(weights / temperature)
+            step = _step(weights / temperature, experience.pairs, advantages(experience), space.rng)
+            weights = space.admissible.project(weights + temperature * step, member=weights)
             recent.append(weights)
         yield np.mean(recent, axis=0)
 
 
-def _step(weights: Floats, pairs: Pairs, advantages: Floats) -> Floats:
+def _step(weights: Floats, pairs: Pairs, advantages: Floats, rng: np.random.Generator) -> Floats:
     """A step of at most `STEP_KL`, shortened as far as the two halves of the batch disagree."""
-    middle = len(pairs) // 2
-    halves = slice(middle), slice(middle, None)
+    halves = np.array_split(rng.permutation(len(pairs)), 2)
     directions = np.stack([natural_gradient(weights, pairs[h], advantages[h]) for h in halves])
     probabilities, changes = np.exp(pairs.log_probabilities(weights)), pairs.products(directions)
     changes -= (probabilities * changes).sum(axis=1, keepdims=True)

@@ -1,73 +1,63 @@
-"""The default solver. `docs/method.md` describes it."""
+"""The default solver. `docs/method.md` gives the reasons for its parts."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
+from itertools import islice
 
-import numpy as np
-
-from shail.problem import Experience, Found, Problem
+from shail.problem import Found, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.contest import Contest
-from shail.solvers.cross_entropy import MOST_DIMENSIONS, cross_entropy_search
+from shail.solvers.cross_entropy import (
+    MOST_DIMENSIONS,
+    cross_entropy_search,
+    dimensions,
+    search_from_simplest,
+)
 from shail.solvers.natural_gradient import exploring_temperature, natural_gradient_ascent
-from shail.whitening import Whitening
+from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats
 
-RIDGE = 0.3
-STEPS_A_BATCH = 3000
+Search = Callable[[Workspace, Floats], Iterator[Floats]]
+"""Given weights to start from, a search proposes better ones, without end."""
+
 PATIENCE = 3
-MOST_ROUNDS = 25
+"""A search is stopped when this many of its proposals in a row have gained nothing."""
+MOST_PROPOSALS = 25
+MOST_RESTARTS = 3
 
 
 def solve(problem: Problem) -> Iterator[Found]:
+    """Start from the admissible policy nearest cloning's, and leave it only for confirmed gains."""
     admissible = Admissible.of(problem)
     start = admissible.project(problem.start, member=problem.fits.reference_weights)
-    start = admissible.scaled_to_floor(start)
-    yield Found(start)
+    contest = Contest(problem, admissible.scaled_to_floor(start))
+    yield contest.found
 
-    soft = start / exploring_temperature(problem.pairs.logits(start))
-    survey = problem.experience(soft, problem.fresh_seeds(4))
-    whitening = Whitening(survey.pairs.inputs, RIDGE)
-    inside = admissible.whitened(whitening)
-    length = survey.lengths.mean()
-    contest = Contest(
-        problem, start, multiple=int(np.clip(100 / problem.simulator.environment.horizon, 1, 8))
-    )
-    best_seen = -np.inf
-
-    def returns(candidates: Floats) -> Floats:
-        nonlocal best_seen
-        found = problem.returns(whitening.restore(candidates), problem.fresh_seeds(1))
-        best_seen = max(best_seen, found.max())
-        return found.mean(axis=1)
-
-    def explore(weights: Floats) -> Experience:
-        nonlocal length, best_seen
-        seeds = problem.fresh_seeds(int(np.clip(STEPS_A_BATCH / length, 4, 512)))
-        found = problem.experience(whitening.restore(weights), seeds)
-        length = found.lengths.mean()
-        best_seen = max(
-            best_seen,
-            np.add.reduceat(found.rewards, np.cumsum(found.lengths) - found.lengths).max(),
-        )
-        return found._replace(pairs=whitening.pairs(found.pairs))
-
-    for search in "cem", "npg":
-        champion = whitening.weights(contest.champion)
-        if search == "cem":
-            if start.size - start.shape[1] > MOST_DIMENSIONS:
-                continue
-            proposals = cross_entropy_search(champion, inside, returns, problem.rng)
-        else:
-            proposals = natural_gradient_ascent(
-                champion, inside, whitening.pairs(survey.pairs), explore
-            )
-        failures = 0
-        for _, proposal in zip(range(MOST_ROUNDS), proposals):
-            if contest.champion_always_reaches(best_seen):
-                return
-            proposal = inside.project(proposal, member=whitening.weights(contest.champion))
-            won = contest.challenge(whitening.restore(inside.scaled_to_floor(proposal)))
-            yield contest.found
-            failures = 0 if won else failures + 1
-            if failures == PATIENCE:
+    if dimensions(start) <= MOST_DIMENSIONS:
+        yield from _improve(problem, admissible, contest, search_from_simplest)
+        for _ in range(MOST_RESTARTS):
+            if not (yield from _improve(problem, admissible, contest, cross_entropy_search)):
                 break
+    yield from _improve(problem, admissible, contest, natural_gradient_ascent)
+
+
+def _improve(
+    problem: Problem, admissible: Admissible, contest: Contest, search: Search
+) -> Generator[Found, None, bool]:
+    """Let one search challenge the champion until it stops gaining. Say whether it ever gained."""
+    if contest.is_decided():
+        return False
+    start = contest.champion
+    space = Workspace(problem, admissible, start / exploring_temperature(problem.pairs.logits(start)))
+    whiten, inside = space.whitening.weights, space.admissible
+
+    gains = failures = 0
+    for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
+        challenger = inside.scaled_to_floor(inside.project(proposal, member=whiten(contest.champion)))
+        # On a plateau a search drifts to the middle, where policies are sturdiest.
+        gained = contest.challenge(space.whitening.restore(challenger), takes_ties=gains > 0)
+        yield contest.found
+        gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
+        if failures == PATIENCE:
+            break
+    contest.note_returns(space.lowest_return, space.highest_return)
+    return gains > 0
