@@ -97,9 +97,9 @@ def wait_until(condition):
 
 @contextmanager
 def started(*arguments, cwd, **environment):
-    command, quiet = [sys.executable, "-m", *map(str, arguments)], subprocess.DEVNULL
+    command = [sys.executable, "-m", *map(str, arguments)]
     env = os.environ | {name: str(value) for name, value in environment.items()}
-    with subprocess.Popen(command, cwd=cwd, env=env, stdout=quiet, stderr=quiet) as process:
+    with subprocess.Popen(command, cwd=cwd, env=env) as process:
         try:
             yield process
         finally:
@@ -286,11 +286,13 @@ def test_a_failed_cell_loses_no_others(cli, tmp_path, address):
 
 def test_a_killed_run_resumes_to_what_an_unbroken_one_gives(run, tmp_path, address, unbroken):
     psutil = pytest.importorskip("psutil")
+    write(tmp_path, OWN)
     hold = tmp_path / "hold"
     hold.touch()
     command = "shail_cli", "experiment", "own.toml", "-o", "out", "--workers", 1
-    with started(*command, cwd=tmp_path, HOLD=hold, SHAIL_SIMULATOR=address):
-        wait_until(lambda: len(hold.read_text().split()) > 2)
+    with started(*command, cwd=tmp_path, HOLD=hold, SHAIL_SIMULATOR=address) as process:
+        wait_until(lambda: process.poll() is not None or len(hold.read_text().split()) > 2)
+        assert process.poll() is None
         worker = psutil.Process(int(hold.read_text().split()[0]))
     wait_until(lambda: not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE)
 
