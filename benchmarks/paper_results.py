@@ -156,7 +156,7 @@ def against_published(results: Results) -> Iterator[Line]:
             slow, quick = (cells(own, m, "simulator_steps") for m in ("shail-paper", "shail"))
             if not (shared := slow.keys() & quick.keys()):
                 continue
-            steps = [np.mean([side[cell] for cell in shared]) for side in (slow, quick)]
+            steps = [float(np.mean([side[cell] for cell in shared])) for side in (slow, quick)]
             yield (
                 name,
                 pairs[0] if pairs is not counts else "**all**",
