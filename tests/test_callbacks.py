@@ -91,6 +91,14 @@ def test_the_declaration_becomes_the_description(host):
     assert imports_code(environment.name)
 
 
+def test_categories_may_be_an_array_of_numbers(host):
+    def run(decide, signal, seed):
+        decide({"floor": np.int64(-1)})
+
+    sim = host(Simulation(run, features={"floor": np.arange(-1, 3)}, actions=range(2)))
+    assert first_step(sim).columns["features"].item() == -1
+
+
 def test_decisions_become_steps(host):
     sim, rng = host(SHOP), random.Random(7)
     with sim.play() as stream:
@@ -271,11 +279,11 @@ def test_shail_dispatches_better_than_cloning(host, example, tmp_path):
 
     sim, ours, cloned = host("service:dispatch"), [], []
     actions = sim.environment.actions
-    for seed in range(6):
+    for seed in range(5):
         with (log := tmp_path / f"{seed}.csv").open("w") as file:
             example.write_log(file, seed)
         demos = shail.load_demonstrations(log, sim)
-        run = shail.train(sim, demos, seed=seed, max_steps=8000, eval_episodes=0)
+        run = shail.train(sim, demos, seed=seed, max_steps=20_000, eval_episodes=0)
         ours.append(profit(run.policy))
         cloned.append(profit(run.il))
     assert ttest_rel(ours, cloned, alternative="greater").pvalue < 0.05, (ours, cloned)

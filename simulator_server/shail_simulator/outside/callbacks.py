@@ -92,7 +92,7 @@ def _describe(name: str, simulation: Simulation, options: Mapping[str, str]) -> 
 
 
 def _feature(name: str, kind: Any) -> Feature:
-    if kind in (float, int, bool):
+    if isinstance(kind, type) and kind in (float, int, bool):
         return Feature(name, "BINARY" if kind is bool else "REAL")
     if isinstance(kind, str | set) or not isinstance(kind, Iterable):
         raise ShailError(

@@ -1,6 +1,6 @@
 """`dm:HOST:PORT`: a bridge to a dm_env_rpc server.
 
-Each episode has a stream and a world of its own, so that none is left behind on that server.
+Each episode has a stream and a world of its own, which are given up as soon as it is over.
 """
 
 import time

@@ -1,0 +1,53 @@
+"""The simulator in JavaScript."""
+
+import json
+import subprocess
+
+import numpy as np
+import pytest
+from scipy.stats import ttest_rel
+
+import shail
+from node_example import NODE_EXAMPLE, require_node, started
+from shail import conformance
+
+SERVER = "node", NODE_EXAMPLE / "server.js"
+
+
+@pytest.fixture(scope="module")
+def node():
+    require_node()
+    with started([*SERVER, "--host", "127.0.0.1", "--port", "0"]) as address:
+        yield address
+
+
+def test_it_passes_every_check_that_applies(node):
+    [checked] = conformance.check(node)
+    others = {found.check: found.status for found in checked.findings if found.status != "ok"}
+    assert others == {"Rollout": "skipped"}, checked
+
+
+def test_shail_grows_more_than_cloning(node):
+    with shail.connect("greenhouse", node) as sim:
+        runs = [
+            shail.train(
+                sim, sim.demonstrate(10, seed=seed), seed=seed, max_steps=30_000, eval_episodes=20
+            )
+            for seed in range(6)
+        ]
+    ours, cloned = ([run.summary.results[who].score for run in runs] for who in ("policy", "il"))
+    assert ttest_rel(ours, cloned, alternative="greater").pvalue < 0.05, (ours, cloned)
+    assert np.mean(ours) > 1.2 * np.mean(cloned)
+
+
+def test_a_taken_port_is_refused(node):
+    port = node.rpartition(":")[2]
+    done = subprocess.run([*SERVER, "--port", port], capture_output=True, text=True, timeout=60)
+    assert done.returncode == 1
+    assert f"Cannot listen on {node}" in done.stderr
+
+
+def test_the_lock_file_names_no_registry():
+    packages = json.loads((NODE_EXAMPLE / "package-lock.json").read_text())["packages"]
+    assert "node_modules/@grpc/grpc-js" in packages
+    assert [name for name in packages if "resolved" in packages[name]] == []
