@@ -31,7 +31,7 @@ make_base() {
     # So that pip and npm trust in the build what they trust on this machine.
     "${buildah[@]}" copy --quiet "$base" $trusted $trusted
     "${buildah[@]}" config --env NODE_EXTRA_CA_CERTS=$trusted "$base"
-    quietly "${buildah[@]}" commit --rm "$base" "$1"
+    quietly "${buildah[@]}" commit --rm "$base" "localhost/$1"
 }
 
 # build IMAGE BASE, and make a container of the same name.
@@ -46,7 +46,8 @@ build() {
 # start NAME PATTERN ARGUMENT...: run in the background until NAME.log shows the pattern.
 declare -A started
 start() {
-    "${run[@]}" "${@:3}" >"$work/$1.log" 2>&1 &
+    # The shell has its background jobs ignore SIGINT, which an engine would not.
+    env --default-signal=INT "${run[@]}" "${@:3}" >"$work/$1.log" 2>&1 &
     started[$1]=$!
     for _ in $(seq 600); do
         ! grep -qs "$2" "$work/$1.log" || return 0
@@ -64,13 +65,15 @@ stop() {
     local process=${started[$1]} child status=0
     while child=$(pgrep --oldest --parent "$process"); do process=$child; done
     kill -s "$2" "$process"
+    timeout 60 tail --pid "$process" -f /dev/null || fail "$1 did not stop on $2"
     wait "${started[$1]}" || status=$?
     [ $status = "$3" ] || { cat "$work/$1.log"; fail "$1 exited with $status on $2"; }
 }
 
 # train_as_composed ADDRESS ENV: as compose.yaml does, for a user whose id is 4321.
 train_as_composed() {
-    "${run[@]}" --user 0:0 --env "SHAIL_SIMULATOR=$1" --volume "$work/hosts:/etc/hosts:ro" \
+    "${run[@]}" --user 0:0 --env "SHAIL_SIMULATOR=$1" \
+        --no-hosts --volume "$work/hosts:/etc/hosts:ro" \
         --volume "$work/owner:/owner:ro" --volume "$work/runs:/work/runs" learner \
         setpriv --no-new-privs --bounding-set -all,+chown,+setgid,+setuid as-owner.sh train "$2"
     [ -z "$(find "$work/runs" ! -uid 4321)" ] || fail "the user does not own the run"
