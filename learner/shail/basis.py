@@ -17,6 +17,7 @@ from shail_protocol.errors import LimitError
 MOST_NUMBERS = 10**8
 """Pairs times inputs: 800 MB."""
 MOST_CENTRES = 2000
+LINEAR_SHARE = 0.25
 
 
 @dataclass(frozen=True)
@@ -76,14 +77,11 @@ def fit_basis(
     typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
     kernel = Nystroem(gamma=1 / typical, n_components=centres, random_state=rng.integers(2**32))
     kernel.fit(z)
-    # The linear inputs carry the policy where no centre is near. They are scaled down to the
-    # kernel's size, so that one penalty suits both, and both up to the size of a linear basis.
+    # The linear inputs carry the policy where no centre is near. They are scaled down, and the
+    # kernel's up to the size of a linear basis, so that one range of penalties suits both.
     mixing = np.eye(inputs)
     mixing[:count, :count] *= LINEAR_SHARE
     mixing[count:-1, count:-1] = kernel.normalization_.T * np.sqrt(typical)
     return Basis(
         Encoding(plain.features, Rbf(mean, scale, kernel.components_, 1 / typical)), mixing
     )
-
-
-LINEAR_SHARE = 0.25

@@ -18,6 +18,7 @@ from shail.run import Result, Run, Summary
 from shail.settings import Settings, default_episodes
 from shail.simulator import Simulator
 from shail.solvers import Solver, find_solver
+from shail.solvers.paper import PUBLISHED
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, SimulatorError
 
@@ -78,7 +79,7 @@ def train(
         score_per_step=bool(teacher and teacher.score_per_step and not score),
         expert=teacher.name if teacher else None,
         slack=slack,
-        reference=reference,
+        reference="max-likelihood" if method in PUBLISHED and reference == "auto" else reference,
         features=features,
         act=act,
         action_delay=action_delay,

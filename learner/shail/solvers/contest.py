@@ -52,8 +52,8 @@ class Contest:
         return Found(self.champion, float(known.mean()) if len(known) else None)
 
     def challenge(self, weights: Floats, takes_ties: bool) -> bool:
-        """Whether these weights gain, and so are the champion. With `takes_ties`, ones that earn
-        exactly as much in every episode are the champion too."""
+        """Whether these weights gain, and so are the champion. With `takes_ties`, ones that do no
+        worse are the champion too, though that counts as no gain."""
         champion, challenger = self._champion, Entrant(self._problem, self._seeds, weights)
         rounds = min(champion.rounds(), challenger.rounds())
         for count in rounds:
@@ -64,12 +64,12 @@ class Contest:
             if gain > (FINAL_Z if last else EARLY_Z) * error or (last and gains.min() >= 0 < gain):
                 self._champion = challenger
                 return True
-            if not gains.any():
-                if last or count >= len(champion.known):
-                    self._champion = challenger if takes_ties else champion
-                    break
-            elif gain < (-error if count < rounds[2] else 0.5 * error):
+            if gain < (-error if count < rounds[2] else -0.5 * error):
+                return False
+            if not gains.any() and count >= len(champion.known):
                 break
+        if takes_ties and gain >= 0:
+            self._champion = challenger
         return False
 
     def note_returns(self, lowest: float, highest: float) -> None:

@@ -9,8 +9,7 @@ from shail.solvers.admissible import Admissible
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats, Integers
 
-MOST_DIMENSIONS = 60
-SPREAD = 1.4
+WIDE, NARROW = 1.4, 0.3
 """How far the first candidates lie from the start, as a multiple of its own length."""
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
@@ -31,15 +30,17 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
     yield simplest
-    yield from cross_entropy_search(space, simplest)
+    yield from cross_entropy_search(space, simplest, WIDE)
 
 
-def cross_entropy_search(space: Workspace, start: Floats) -> Iterator[Floats]:
+def cross_entropy_search(
+    space: Workspace, start: Floats, spread: float = NARROW
+) -> Iterator[Floats]:
     """Yield the mean of each generation's elite."""
     admissible = space.admissible.thinned(_MOST_PAIRS, start)
     mean = start - start.mean(axis=0)
     length, elite_count = np.linalg.norm(mean) or 1.0, 3 + dimensions(start) // 3
-    covariance = np.eye(start.size) * (SPREAD * length) ** 2 / dimensions(start)
+    covariance = np.eye(start.size) * (spread * length) ** 2 / dimensions(start)
 
     for generation in count(1):
         candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
@@ -50,7 +51,7 @@ def cross_entropy_search(space: Workspace, start: Floats) -> Iterator[Floats]:
         steps = (elite - mean).reshape(len(elite), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * steps.T @ steps / len(elite)
         mean = elite.mean(axis=0)
-        if generation % (1 + dimensions(start) // 4) == 0:  # More dimensions move more slowly.
+        if generation % min(1 + dimensions(start) // 4, 4) == 0:  # More dimensions move slowly.
             yield mean
 
 
@@ -67,7 +68,9 @@ def _draw_admissible(
     """Draw from a Gaussian, reshaping it towards the likelier draws until enough are admissible."""
     centre = mean.ravel()
     for _ in range(50):
-        flat = rng.multivariate_normal(centre, covariance, _DRAWS, check_valid="ignore", method="eigh")
+        flat = rng.multivariate_normal(
+            centre, covariance, _DRAWS, check_valid="ignore", method="eigh"
+        )
         draws = flat.reshape(-1, *mean.shape)
         draws -= draws.mean(axis=1, keepdims=True)
         inside = admissible.contains(draws)

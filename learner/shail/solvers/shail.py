@@ -1,13 +1,13 @@
 """The default solver. `docs/method.md` gives the reasons for its parts."""
 
 from collections.abc import Callable, Generator, Iterator
+from functools import partial
 from itertools import islice
 
 from shail.problem import Found, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.contest import Contest
 from shail.solvers.cross_entropy import (
-    MOST_DIMENSIONS,
     cross_entropy_search,
     dimensions,
     search_from_simplest,
@@ -22,7 +22,9 @@ Search = Callable[[Workspace, Floats], Iterator[Floats]]
 PATIENCE = 3
 """A search is stopped when this many of its proposals in a row have gained nothing."""
 MOST_PROPOSALS = 25
-MOST_RESTARTS = 3
+MOST_RESTARTS = 2
+FEW_DIMENSIONS, MOST_DIMENSIONS = 20, 60
+"""Cross-entropy search goes first up to the one, and is left out beyond the other."""
 
 
 def solve(problem: Problem) -> Iterator[Found]:
@@ -32,12 +34,13 @@ def solve(problem: Problem) -> Iterator[Found]:
     contest = Contest(problem, admissible.scaled_to_floor(start))
     yield contest.found
 
-    if dimensions(start) <= MOST_DIMENSIONS:
-        yield from _improve(problem, admissible, contest, search_from_simplest)
-        for _ in range(MOST_RESTARTS):
-            if not (yield from _improve(problem, admissible, contest, cross_entropy_search)):
-                break
-    yield from _improve(problem, admissible, contest, natural_gradient_ascent)
+    improve = partial(_improve, problem, admissible, contest)
+    if dimensions(start) <= FEW_DIMENSIONS and (yield from improve(search_from_simplest)):
+        yield from improve(search_from_simplest)  # The survey now sees what a better policy does.
+    for _ in range(MOST_RESTARTS):
+        yield from improve(natural_gradient_ascent)
+        if dimensions(start) > MOST_DIMENSIONS or not (yield from improve(cross_entropy_search)):
+            return
 
 
 def _improve(
@@ -47,12 +50,16 @@ def _improve(
     if contest.is_decided():
         return False
     start = contest.champion
-    space = Workspace(problem, admissible, start / exploring_temperature(problem.pairs.logits(start)))
+    space = Workspace(
+        problem, admissible, start / exploring_temperature(problem.pairs.logits(start))
+    )
     whiten, inside = space.whitening.weights, space.admissible
 
     gains = failures = 0
     for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
-        challenger = inside.scaled_to_floor(inside.project(proposal, member=whiten(contest.champion)))
+        challenger = inside.scaled_to_floor(
+            inside.project(proposal, member=whiten(contest.champion))
+        )
         # On a plateau a search drifts to the middle, where policies are sturdiest.
         gained = contest.challenge(space.whitening.restore(challenger), takes_ties=gains > 0)
         yield contest.found

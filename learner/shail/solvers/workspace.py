@@ -33,7 +33,9 @@ class Workspace:
         """Mean returns, on the same fresh episodes, of as many of the candidates as one batch pays
         for, in waves. Poor ones often end early, and so leave room for more."""
         problem, before = self.problem, self.problem.budget.steps
-        seeds = problem.fresh_seeds(max(int(STEPS_A_BATCH / self.episode_length / len(candidates)), 1))
+        seeds = problem.fresh_seeds(
+            max(int(STEPS_A_BATCH / self.episode_length / len(candidates)), 1)
+        )
         found = np.empty((0, len(seeds)))
         while len(found) < len(candidates) and problem.budget.steps - before < STEPS_A_BATCH:
             weights = self.whitening.restore(candidates[len(found) : len(found) + wave])

@@ -1,0 +1,64 @@
+"""scikit-learn's logistic regression, made to give weights for every action."""
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+
+from shail.likelihood import Pairs
+from shail.whitening import Whitening
+from shail_protocol.episodes import Floats
+
+_LARGE = 10**5
+"""Numbers in the inputs. A penalised fit of more uses float32, which halves its time."""
+
+
+def penalised_model() -> LogisticRegression:
+    """Each of its fits starts from the last."""
+    return LogisticRegression(max_iter=500, warm_start=True)
+
+
+def regress(pairs: Pairs, actions: int, model: LogisticRegression, rarity: float = 0) -> Floats:
+    """Fit the model, and give weights for all the actions, demonstrated or not.
+
+    An action never seen gets the others' mean logit less a constant, so it is never greedy, and
+    at most 1 in `rarity` times as likely. By default that is once more than the pairs.
+    """
+    seen = np.unique(pairs.actions)
+    rows = np.zeros((1, pairs.inputs.shape[1]))
+    if len(seen) > 1:
+        model.warm_start = model.warm_start and np.array_equal(
+            getattr(model, "classes_", seen), seen
+        )
+        # Centring changes nothing but the intercept, and L-BFGS converges sooner.
+        mean = pairs.inputs[:, :-1].mean(axis=0)
+        kind = np.float32 if model.C < np.inf and pairs.inputs.size > _LARGE else np.float64
+        model.fit((pairs.inputs[:, :-1] - mean).astype(kind, copy=False), pairs.actions)
+        rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
+        rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
+    weights = np.tile(rows.mean(axis=0), (actions, 1))
+    weights[:, -1] -= np.log((rarity or len(pairs) + 1) * max(actions - len(seen), 1))
+    weights[seen] = rows
+    return weights if pairs.legal is None else _restrict_to_legal(pairs, weights, model)
+
+
+def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
+    """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
+    whitening = Whitening(pairs.inputs, ridge=1e-6)
+    model = LogisticRegression(C=np.inf, tol=1e-6, max_iter=3000)
+    return whitening.restore(regress(whitening.pairs(pairs), actions, model, rarity=1e7))
+
+
+def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
+    """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(start.shape)
+        value, gradient = pairs.log_likelihood_and_gradient(weights)
+        pull = weights / model.C
+        pull[:, -1] = 0
+        total = np.vdot(pull, weights) / 2 - value
+        return total / len(pairs), (pull - gradient).ravel() / len(pairs)
+
+    options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
+    found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    return np.asarray(found.x.reshape(start.shape))
