@@ -1,6 +1,7 @@
 """What `shail train` shows of its progress, and how it hands over the run."""
 
 import re
+import shlex
 from itertools import count
 from pathlib import Path
 
@@ -34,17 +35,14 @@ def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
         print_json(versioned(run.summary))
     else:
         _print_summary(run)
-    say(f"Saved in {folder}", err if as_json else out)
+    advice = f"Read report.html there, or watch it: shail view {shlex.quote(str(folder))}"
+    say(f"Saved in {folder}. {advice}", err if as_json else out)
 
 
 def _print_summary(run: Run) -> None:
     summary = run.summary
     say(f"{summary.env}, {summary.pairs:,} pairs, shaping {summary.shaping}")
-    results = {"expert": summary.results["expert"]} if summary.results["expert"].episodes else {}
-    results["cloning"] = summary.results["il"]
-    if summary.method != "il":
-        results[summary.method.replace("shail", "SHAIL")] = summary.results["policy"]
-    print_results(results)
+    print_results({name: summary.results[who] for who, name in run.names.items()})
     if summary.shaping_is_score:
         say("The score is the shaping reward itself, which training saw.")
     if run.policy.sample:

@@ -6,7 +6,18 @@ from typing import Annotated
 
 import typer
 
-from shail_cli.commands import demos, describe, evaluate, serve, train
+from shail_cli.commands import (
+    check,
+    demos,
+    describe,
+    evaluate,
+    experiment,
+    export,
+    record,
+    serve,
+    train,
+    view,
+)
 from shail_protocol.errors import ShailError
 
 app = typer.Typer(
@@ -19,9 +30,14 @@ app = typer.Typer(
 for command in (
     train.train,
     evaluate.evaluate,
+    view.view,
+    export.export,
+    record.record,
     demos.demos,
+    experiment.experiment,
     describe.describe,
     serve.serve,
+    check.check,
 ):
     app.command()(command)
 
