@@ -184,9 +184,9 @@ class Client:
                 "Restart it, or raise --timeout if it is only slow."
             )
         code, details = error.code(), error.details() or ""
-        # gRPC reports some broken connections as UNKNOWN, with "Stream removed".
-        lost = code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED)
-        if lost or details.startswith("Stream removed"):
+        # gRPC reports some broken connections as UNKNOWN.
+        broken = code == grpc.StatusCode.UNKNOWN and details.startswith("Stream removed")
+        if broken or code in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.CANCELLED):
             return SimulatorLost(f"{simulator} went away during {what}. Start it again.", details)
         if code == grpc.StatusCode.UNAUTHENTICATED:
             text = f"{simulator} needs its token. Set SHAIL_TOKEN to the same as the simulator's."
