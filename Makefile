@@ -10,7 +10,7 @@ run: $(READY)  ## Learn to drive from 100 pairs; compare expert, cloning and SHA
 	$(BIN)/shail train driving
 
 test: $(READY)  ## Run the tests
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist worksteal
 
 lint: $(READY)  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -9,7 +9,11 @@ from shail_protocol.errors import ShailError
 
 Env = Annotated[
     str,
-    Argument(metavar="ENV", help="driving, cartpole, handwriting, gym:ID, or a simulator's own."),
+    Argument(
+        metavar="ENV",
+        help="driving, cartpole, handwriting, gym:ID, dm:HOST:PORT, module:name, "
+        "or a name that --simulator hosts.",
+    ),
 ]
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="A folder that `shail train` wrote.")]
 Address = Annotated[
@@ -22,6 +26,9 @@ Address = Annotated[
     ),
 ]
 Timeout = Annotated[float, Option(help="Seconds that the simulator may take over one reply.")]
+Workers = Annotated[
+    int, Option(min=1, help="Simulator processes to start, or calls at once to --simulator.")
+]
 EnvOptions = Annotated[
     list[str] | None,
     Option("--env-option", metavar="KEY=VALUE", help="A setting of the simulator. Repeatable."),

@@ -1,6 +1,7 @@
 """The inputs that a policy is trained on, fitted to the demonstrations."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -65,7 +66,10 @@ def fit_basis(
             for f in environment.features
             for _ in f.categories or [f]
         ]
-        blocks = [[sparse.diags_array(1 / scale), None], [-mean[None] / scale, np.ones((1, 1))]]
+        blocks: Any = [
+            [sparse.diags_array(1 / scale), None],
+            [-mean[None] / scale, np.ones((1, 1))],
+        ]
         return Basis(plain, sparse.block_array(blocks, format="csc"), np.array(spans) / scale)
     if kind == "poly2":
         return Basis(

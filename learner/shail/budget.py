@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from math import inf
 
 
-class BudgetSpent(Exception):
-    """Stops a solver from inside its rollouts. The argument names the limit."""
+class BudgetSpent(BaseException):
+    """Stops a solver from inside its rollouts, as Ctrl-C would. The argument names the limit."""
 
 
 @dataclass

@@ -60,7 +60,7 @@ class Judge:
         """The part of a result that needs no simulator."""
         training, test = self.training_pairs, self.test_pairs
         if not isinstance(player, Policy):
-            return Result(*(1.0 if pairs and pairs.expert else None for pairs in (training, test)))
+            return Result(1.0 if training.expert else None, 1.0 if test and test.expert else None)
         result = Result()
         for pairs, field in (training, "train_accuracy"), (test, "test_accuracy"):
             if pairs:

@@ -1,5 +1,7 @@
 """scikit-learn's logistic regression, made to give weights for every action."""
 
+from typing import Any
+
 import numpy as np
 from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression
@@ -31,7 +33,7 @@ def regress(pairs: Pairs, actions: int, model: LogisticRegression, rarity: float
         )
         # Centring changes nothing but the intercept, and L-BFGS converges sooner.
         mean = pairs.inputs[:, :-1].mean(axis=0)
-        kind = np.float32 if model.C < np.inf and pairs.inputs.size > _LARGE else np.float64
+        kind = np.float32 if np.inf > model.C and pairs.inputs.size > _LARGE else np.float64
         model.fit((pairs.inputs[:, :-1] - mean).astype(kind, copy=False), pairs.actions)
         rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
         rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
@@ -48,17 +50,26 @@ def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     return whitening.restore(regress(whitening.pairs(pairs), actions, model, rarity=1e7))
 
 
-def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
-    """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
+def pull_towards_pairs(
+    pairs: Pairs, start: Floats, centre: Floats, stiffness: Any, pull: float, **options: float
+) -> Floats:
+    """Minimise ½·Σ stiffness·(θ − centre)² − pull·L(θ). The options are those of L-BFGS."""
 
     def loss(flat: Floats) -> tuple[float, Floats]:
         weights = flat.reshape(start.shape)
         value, gradient = pairs.log_likelihood_and_gradient(weights)
-        pull = weights / model.C
-        pull[:, -1] = 0
-        total = np.vdot(pull, weights) / 2 - value
-        return total / len(pairs), (pull - gradient).ravel() / len(pairs)
+        tension = stiffness * (weights - centre)
+        return (tension * (weights - centre)).sum() / 2 - pull * value, (
+            tension - pull * gradient
+        ).ravel()
 
-    options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
-    found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
+    settings: Any = options
+    found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=settings)
     return np.asarray(found.x.reshape(start.shape))
+
+
+def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
+    """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
+    stiffness = np.append(np.full(start.shape[1] - 1, 1 / (model.C * len(pairs))), 0)
+    options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
+    return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / len(pairs), **options)

@@ -64,3 +64,13 @@ def default_episodes(environment: Environment) -> int:
     if environment.test_episodes:
         return min(environment.test_episodes, 10_000)
     return 1000 if environment.rollout else 100 if environment.max_batch > 1 else 20
+
+
+def choose_score(
+    environment: Environment, expert: str | None, score: str | None
+) -> tuple[str | None, bool]:
+    """The score given, or the expert's, or the simulator's; and whether it is a mean over steps."""
+    teacher = environment.expert(expert) if expert else None
+    if teacher and teacher.score and score in (None, teacher.score):
+        return teacher.score, teacher.score_per_step
+    return score or environment.score or None, False

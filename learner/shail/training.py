@@ -12,12 +12,12 @@ from shail.demonstrations import Demonstrations
 from shail.evaluation import Judge, Player, require_same_task
 from shail.interrupts import Interrupted, Unfinished, ctrl_c_noted
 from shail.posing import pose
-from shail.problem import Found, Problem
+from shail.problem import Problem
 from shail.rewards import RewardFunction, shaping_reward
 from shail.run import Result, Run, Summary
-from shail.settings import Settings, default_episodes
+from shail.settings import Settings, choose_score, default_episodes
 from shail.simulator import Simulator
-from shail.solvers import Solver, find_solver
+from shail.solvers import Solver, UserSolver, find_solver
 from shail.solvers.paper import PUBLISHED
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, SimulatorError
@@ -45,7 +45,7 @@ def train(
     score: str | None = None,
     expert: str | ExpertFunction | None = None,
     test_demos: Demonstrations | None = None,
-    method: str | Solver = "shail",
+    method: str | UserSolver = "shail",
     slack: float = 0.01,
     reference: str = "auto",
     features: str = "linear",
@@ -69,15 +69,16 @@ def train(
     expert = expert or demos.expert
     if not expert and len(environment.experts) == 1:
         expert = environment.experts[0].name
-    teacher = environment.expert(expert) if isinstance(expert, str) else None
+    expert_name = expert if isinstance(expert, str) else None
+    score, score_per_step = choose_score(environment, expert_name, score)
     settings = Settings(
         environment=environment,
         options=sim.options,
         method=method if isinstance(method, str) else f"{getattr(method, '__name__', 'solver')}()",
         shaping=None if callable(shaping) else reward.text,
-        score=score or (teacher and teacher.score) or environment.score or None,
-        score_per_step=bool(teacher and teacher.score_per_step and not score),
-        expert=teacher.name if teacher else None,
+        score=score,
+        score_per_step=score_per_step,
+        expert=expert_name,
         slack=slack,
         reference="max-likelihood" if method in PUBLISHED and reference == "auto" else reference,
         features=features,
@@ -123,8 +124,7 @@ def search(problem: Problem, solver: Solver, progress: Progress) -> None:
     """Run a solver until it ends or reaches a limit, and note in `progress` what it finds."""
     progress.stage, progress.budget = "searching", problem.budget
     try:
-        for found in solver(problem):
-            progress.best, value = found if isinstance(found, Found) else Found(found)
+        for progress.best, value in solver(problem):
             if value is not None:
                 progress.curve.append((problem.budget.steps, value))
             if progress.stopped_by == "interrupt":

@@ -109,7 +109,7 @@ def read_report(
 ) -> Report:
     endings = unpack_integers(message.endings, "endings", rows, range(RUNNING, TRUNCATED + 1))
     columns = _read_columns(message.columns, environment, names, rows)
-    if "legal" in columns and not columns["legal"].any(axis=1)[endings == RUNNING].all():
+    if "legal" in columns and not columns["legal"][endings == RUNNING].any(axis=1).all():
         raise ShailError("A running episode has no legal action. Allow one, or end the episode.")
     return Report(columns, endings)
 

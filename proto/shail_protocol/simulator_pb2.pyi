@@ -19,7 +19,8 @@ as an Array with one row for each state reported:
   advice      ()           the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
-A column may have any DType that holds its values. All values are finite.
+A column may have any DType that holds its values, but `advice` is integers.
+All values are finite, and no array is empty.
 
 ACTIONS on the wire are indices into Environment.actions, counted from 0.
 
@@ -29,11 +30,15 @@ requests to fit, and `Rollout` replies come in chunks.
 ERRORS are gRPC status codes, with a sentence that names the cause and the
 remedy. An error ends its own call and nothing else.
 
-  NOT_FOUND            no such environment, expert or column
-  INVALID_ARGUMENT     a wrong shape, type, action, option or weight
+  NOT_FOUND            no such environment, expert, column or option
+  INVALID_ARGUMENT     a wrong shape, type, action, weight or option value
   FAILED_PRECONDITION  a step with no episode running
   RESOURCE_EXHAUSTED   more episodes, bytes or calls than the server allows
   UNIMPLEMENTED        `Rollout`, where the environment does not offer it
+  ABORTED              the environment's own code failed
+  UNAUTHENTICATED      a missing or wrong token
+
+After UNAVAILABLE or CANCELLED a learner may start its episodes again.
 """
 
 from collections import abc as _abc
@@ -558,7 +563,8 @@ class Episodes(_message.Message):
         Learners put a random series number in the high 32 bits, and count episodes
         from 0 in the low 32. A simulator that draws from a data set shuffles it by
         the series and takes the episode at the count, so that a series repeats none
-        before it has used them all. Any other simulator just seeds with all 64 bits.
+        before it has used them all. Any other simulator just seeds with all 64 bits,
+        but not SplitMix64 with the plain seed: a sampling policy has those draws.
         """
 
     @_builtins.property
@@ -596,8 +602,8 @@ class PlayRequest(_message.Message):
     def reset(self) -> Global___Episodes: ...
     @_builtins.property
     def actions(self) -> Global___Array:
-        """Integers (running,): an action for each episode that is still running, in
-        the order of the seeds.
+        """Integers (running,), which shail sends as INT32: an action for each episode
+        that is still running, in the order of the seeds.
         """
 
     def __init__(

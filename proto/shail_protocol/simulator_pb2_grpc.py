@@ -64,7 +64,9 @@ class SimulatorServicer:
     def Play(self, request_iterator, context):
         """Steps a batch of episodes together, with one reply to each request. The
         first request is a reset. A later reset drops the episodes still running and
-        starts a new batch. Episodes belong to their stream and end with it.
+        starts a new batch. Episodes belong to their stream and end with it. When
+        the client closes its side or cancels, end the call. Its next stream may open
+        before you have noticed that.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -19,7 +19,8 @@ as an Array with one row for each state reported:
   advice      ()           the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
-A column may have any DType that holds its values. All values are finite.
+A column may have any DType that holds its values, but `advice` is integers.
+All values are finite, and no array is empty.
 
 ACTIONS on the wire are indices into Environment.actions, counted from 0.
 
@@ -29,11 +30,15 @@ requests to fit, and `Rollout` replies come in chunks.
 ERRORS are gRPC status codes, with a sentence that names the cause and the
 remedy. An error ends its own call and nothing else.
 
-  NOT_FOUND            no such environment, expert or column
-  INVALID_ARGUMENT     a wrong shape, type, action, option or weight
+  NOT_FOUND            no such environment, expert, column or option
+  INVALID_ARGUMENT     a wrong shape, type, action, weight or option value
   FAILED_PRECONDITION  a step with no episode running
   RESOURCE_EXHAUSTED   more episodes, bytes or calls than the server allows
   UNIMPLEMENTED        `Rollout`, where the environment does not offer it
+  ABORTED              the environment's own code failed
+  UNAUTHENTICATED      a missing or wrong token
+
+After UNAVAILABLE or CANCELLED a learner may start its episodes again.
 """
 
 from collections import abc as _abc
@@ -52,7 +57,9 @@ class SimulatorStub:
     Play: _grpc.StreamStreamMultiCallable[_simulator_pb2.PlayRequest, _simulator_pb2.PlayReply]
     """Steps a batch of episodes together, with one reply to each request. The
     first request is a reset. A later reset drops the episodes still running and
-    starts a new batch. Episodes belong to their stream and end with it.
+    starts a new batch. Episodes belong to their stream and end with it. When
+    the client closes its side or cancels, end the call. Its next stream may open
+    before you have noticed that.
     """
     Rollout: _grpc.UnaryStreamMultiCallable[_simulator_pb2.RolloutRequest, _simulator_pb2.RolloutReply]
     """Optional. Plays whole episodes under linear policies or an expert. The result
@@ -76,7 +83,9 @@ class SimulatorServicer(metaclass=_abc_1.ABCMeta):
     ) -> _abc.Iterator[_simulator_pb2.PlayReply]:
         """Steps a batch of episodes together, with one reply to each request. The
         first request is a reset. A later reset drops the episodes still running and
-        starts a new batch. Episodes belong to their stream and end with it.
+        starts a new batch. Episodes belong to their stream and end with it. When
+        the client closes its side or cancels, end the call. Its next stream may open
+        before you have noticed that.
         """
 
     @_abc_1.abstractmethod

@@ -41,7 +41,7 @@ def sarsa(world: Domain, score: str, rng: np.random.Generator) -> Floats:
             weights = weights + rate * np.tensordot(errors, traces, 1) / lanes
             inputs, actions = next_inputs, next_actions
         # SARSA with linear features wanders, so keep the best greedy policy on its way.
-        if (found := _scores(world, score, weights[None], checks)[0]) > best_score:
+        if (found := mean_scores(world, score, weights[None], checks)[0]) > best_score:
             best, best_score = weights, found
     return best
 
@@ -53,7 +53,9 @@ def cross_entropy(world: Domain, score: str, rng: np.random.Generator) -> Floats
     mean, spread = np.zeros(shape), np.ones(shape)
     for noise in np.linspace(0.1, 0, rounds):
         candidates = rng.normal(mean, spread + noise, (population, *shape))
-        best = candidates[np.argsort(-_scores(world, score, candidates, _seeds(rng, 32)))[:elite]]
+        best = candidates[
+            np.argsort(-mean_scores(world, score, candidates, _seeds(rng, 32)))[:elite]
+        ]
         mean, spread = best.mean(axis=0), best.std(axis=0)
     return mean
 
@@ -62,7 +64,7 @@ def _seeds(rng: np.random.Generator, count: int) -> Seeds:
     return rng.integers(2**64, size=count, dtype=np.uint64)
 
 
-def _scores(world: Domain, score: str, weights: Floats, seeds: Seeds) -> Floats:
+def mean_scores(world: Domain, score: str, weights: Floats, seeds: Seeds) -> Floats:
     """Each policy's mean score on the same episodes."""
     episodes = Episodes(
         "", np.tile(seeds, len(weights)), (score,), horizon=world.environment.horizon
@@ -80,7 +82,7 @@ def main() -> None:
             weights = learn(world, expert.score, rng).round(6)
             rows = ",\n".join(json.dumps(row) for row in weights.tolist())
             (DATA / f"{name}_{expert.name}.json").write_text(f"[\n{rows}\n]\n")
-            score = _scores(world, expert.score, weights[None], _seeds(rng, 2000))[0]
+            score = mean_scores(world, expert.score, weights[None], _seeds(rng, 2000))[0]
             print(f"{name} {expert.name}: mean score {score:.1f}")
 
 

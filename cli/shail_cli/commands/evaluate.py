@@ -11,6 +11,7 @@ from shail_cli.options import (
     RunFolder,
     TestDemos,
     Timeout,
+    Workers,
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS
@@ -29,6 +30,7 @@ def evaluate(
     env_option: EnvOptions = None,
     seed: Annotated[int | None, Option(min=0, help="By default the run's own.")] = None,
     simulator: Address = None,
+    workers: Workers = 1,
     timeout: Timeout = REPLY_SECONDS,
     as_json: Json = False,
 ) -> None:
@@ -40,13 +42,13 @@ def evaluate(
 
     settings = read_json(folder / "settings.json", Settings)
     name = env or settings.environment.name
-    if imports_code(name) and not (env or simulator):
+    if any(map(imports_code, (name, *settings.options.values()))) and not (env or simulator):
         raise ShailError(
-            f"This run's environment is code, and a run folder may not cause an import. "
+            "This run's environment is code, and a run folder may not cause an import. "
             f"If you trust it, pass --env {shlex.quote(name)}"
         )
     options = settings.options | parse_pairs("--env-option", env_option)
-    with Launch([name], simulator, timeout, options) as launch:
+    with Launch([name], simulator, timeout, options, workers) as launch:
         import shail
         from shail.budget import Budget
         from shail.evaluation import evaluate as measure

@@ -15,6 +15,7 @@ from shail_cli.options import (
     Seed,
     TestDemos,
     Timeout,
+    Workers,
     name_or_code,
     parse_pairs,
 )
@@ -78,6 +79,7 @@ def train(
     ] = None,
     seed: Seed = 0,
     simulator: Address = None,
+    workers: Workers = 1,
     timeout: Timeout = REPLY_SECONDS,
     force: Force = False,
     as_json: Json = False,
@@ -107,7 +109,7 @@ def train(
         given = {name: getattr(settings, name) for name in choices} | given
         options, horizon = settings.options | options, horizon or settings.environment.horizon
 
-    with Launch([env], simulator, timeout, options) as launch:
+    with Launch([env], simulator, timeout, options, workers) as launch:
         from shail.interrupts import Interrupted, Unfinished
         from shail.run import require_room
         from shail.training import Progress

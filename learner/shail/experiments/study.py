@@ -18,7 +18,7 @@ from shail.experiments.user_code import UserCode
 from shail.readers import load_demonstrations
 from shail.rewards import Reward, shaping_reward
 from shail.seeds import generator
-from shail.settings import Settings, default_episodes
+from shail.settings import Settings, choose_score, default_episodes
 from shail.simulator import Simulator
 from shail.solvers import METHODS
 from shail.solvers.paper import PUBLISHED
@@ -132,12 +132,12 @@ class Study:
 
 def _settings(experiment: Experiment, sim: Simulator, expert: str | None) -> Settings:
     environment = sim.environment
-    teacher = environment.expert(expert) if expert else None
+    score, score_per_step = choose_score(environment, expert, experiment.score)
     return Settings(
         environment=environment,
         options=sim.options,
-        score=experiment.score or (teacher and teacher.score) or environment.score or None,
-        score_per_step=bool(teacher and teacher.score_per_step and not experiment.score),
+        score=score,
+        score_per_step=score_per_step,
         slack=experiment.slack,
         reference=experiment.reference,
         features=experiment.features,

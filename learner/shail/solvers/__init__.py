@@ -1,12 +1,19 @@
 """The methods. Each takes a `Problem`, and yields its best weights so far as it finds them."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
 
 from shail.problem import Found, Problem
 from shail.solvers import paper, shail
-from shail_protocol.errors import UnknownNameError
+from shail_protocol.episodes import Floats
+from shail_protocol.errors import ShailError, UnknownNameError
+from shail_protocol.plugins import blamed_on
 
 Solver = Callable[[Problem], Iterator[Found]]
+UserSolver = Callable[[Problem], Iterator[Found | Floats] | Floats]
+"""A user's solver may yield bare weights, or return them once."""
 
 
 def clone(problem: Problem) -> Iterator[Found]:
@@ -17,9 +24,23 @@ def clone(problem: Problem) -> Iterator[Found]:
 METHODS: dict[str, Solver] = {"shail": shail.solve, "il": clone, **paper.PUBLISHED}
 
 
-def find_solver(method: str | Solver) -> Solver:
+def find_solver(method: str | UserSolver) -> Solver:
     if callable(method):
-        return method
+        return partial(_checked, method)
     if method not in METHODS:
         raise UnknownNameError.among("method", method, METHODS)
     return METHODS[method]
+
+
+def _checked(solver: UserSolver, problem: Problem) -> Iterator[Found]:
+    with blamed_on("The solver"):
+        results = solver(problem)
+        for result in results if isinstance(results, Iterator) else [results]:
+            weights, value = result if isinstance(result, Found) else Found(result)
+            weights = np.array(weights, np.float64)  # A copy, since it may go on changing its own.
+            if weights.shape != problem.start.shape or not np.isfinite(weights).all():
+                raise ShailError(
+                    f"The solver gave weights of shape {weights.shape}. "
+                    f"Give finite numbers of shape {problem.start.shape}."
+                )
+            yield Found(weights, value)

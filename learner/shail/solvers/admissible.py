@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.optimize import brentq, minimize
+from scipy.optimize import brentq
 
 from shail.likelihood import Pairs
 from shail.problem import Problem
+from shail.regression import pull_towards_pairs
 from shail.whitening import Whitening
 from shail_protocol.episodes import Floats
 
@@ -79,7 +80,9 @@ class Admissible:
             return target
         weights, pull = target, self.pull / 4
         for _ in range(16):
-            weights = self._pulled(target, pull, start=weights)
+            weights = pull_towards_pairs(
+                self.pairs, weights, target, 1, pull, maxiter=100, ftol=1e-5
+            )
             if self.contains(weights):
                 self.pull = pull
                 return weights
@@ -88,14 +91,3 @@ class Admissible:
             if self.contains(blend := (1 - share) * weights + share * member):
                 return np.asarray(blend)
         return member
-
-    def _pulled(self, target: Floats, pull: float, start: Floats) -> Floats:
-        def loss(flat: Floats) -> tuple[float, Floats]:
-            weights = flat.reshape(target.shape)
-            value, gradient = self.pairs.log_likelihood_and_gradient(weights)
-            gap = weights - target
-            return 0.5 * np.vdot(gap, gap) - pull * value, (gap - pull * gradient).ravel()
-
-        options = {"maxiter": 100, "ftol": 1e-5}
-        found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=options)
-        return np.asarray(found.x.reshape(target.shape))

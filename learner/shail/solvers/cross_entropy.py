@@ -19,7 +19,7 @@ _DRAWS, _MOST_PAIRS = 512, 1000
 
 def dimensions(weights: Floats) -> int:
     """Adding the same row to every action changes nothing, so one row is not free."""
-    return weights.size - weights.shape[1]
+    return weights[1:].size
 
 
 def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:

@@ -53,15 +53,16 @@ def _improve(
     space = Workspace(
         problem, admissible, start / exploring_temperature(problem.pairs.logits(start))
     )
-    whiten, inside = space.whitening.weights, space.admissible
+    whiten, restore = space.whitening.weights, space.whitening.restore
 
     gains = failures = 0
     for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
-        challenger = inside.scaled_to_floor(
-            inside.project(proposal, member=whiten(contest.champion))
+        challenger = restore(space.admissible.project(proposal, member=whiten(contest.champion)))
+        # Rounding can leave it outside, where the survey and the pairs differ vastly in scale.
+        # Ties go to it because on a plateau a search drifts to the middle, which is sturdiest.
+        gained = admissible.contains(challenger) and contest.challenge(
+            admissible.scaled_to_floor(challenger), takes_ties=gains > 0
         )
-        # On a plateau a search drifts to the middle, where policies are sturdiest.
-        gained = contest.challenge(space.whitening.restore(challenger), takes_ties=gains > 0)
         yield contest.found
         gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
         if failures == PATIENCE:

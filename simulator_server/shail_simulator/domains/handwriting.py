@@ -135,7 +135,8 @@ def _choose(seeds: Seeds, words: int) -> Integers:
     shuffled, strides = _walks(words)
     series, counts = seeds >> np.uint64(32), (seeds % np.uint64(2**32)).astype(np.int64)
     stride = strides[(draw(series, 0) * len(strides)).astype(np.int64)]
-    return shuffled[((draw(series, 1) * words).astype(np.int64) + counts * stride) % words]
+    first: Integers = (draw(series, 1) * words).astype(np.int64)
+    return shuffled[(first + counts * stride) % words]
 
 
 @cache

@@ -55,9 +55,10 @@ class Recipe:
     info_paths: dict[str, gym_spaces.Path] = field(default_factory=dict)
 
     def make(self) -> gymnasium.Env[Any, Any]:
-        # The batch keeps the horizon and the order of calls, so those wrappers would only cost time.
+        # The batch keeps the horizon and the order of calls, so those wrappers only cost time.
         spec = replace(self.spec, order_enforce=False, disable_env_checker=True)
-        return gymnasium.make(spec, **self.keywords | {"max_episode_steps": -1})
+        keywords: dict[str, Any] = self.keywords | {"max_episode_steps": -1}
+        return gymnasium.make(spec, **keywords)
 
 
 class GymSingle:

@@ -1,29 +1,20 @@
 """Where a Gymnasium environment's options go: to its constructor, or else to its reset."""
 
-import json
 from collections.abc import Mapping
 from inspect import Parameter, signature
 from typing import Any
 
 from gymnasium.envs.registration import EnvSpec, load_env_creator
 
-from shail_protocol.errors import ShailError, UnknownNameError
+from shail_simulator.outside.options import parse, permitted
 
 FRAMES = {"render_mode": "rgb_array"}
 """The one option that any client may set."""
 
 
 def settle(operator: Mapping[str, str], client: Mapping[str, str]) -> dict[str, Any]:
-    """The options' values. Text could name a module or a file, so a client may only change the
-    operator's options, and only to numbers, true and false."""
-    for key, text in client.items():
-        if text not in (operator.get(key), FRAMES.get(key)):
-            if key not in operator:
-                error = UnknownNameError.among("option", key, operator)
-                raise UnknownNameError(f"{error} Give it to `shail serve --env-option` first.")
-            if not isinstance(_parse(text), int | float):
-                raise ShailError(f"Only the server sets {key} to text. Give it to `shail serve`.")
-    return {key: _parse(text) for key, text in {**operator, **client}.items()}
+    frames = FRAMES if FRAMES.items() <= client.items() else {}
+    return {key: parse(text) for key, text in permitted({**operator, **frames}, client).items()}
 
 
 def split(spec: EnvSpec, options: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -54,13 +45,3 @@ class Watched(dict[str, Any]):
     def items(self) -> Any:
         self.unread.clear()
         return super().items()
-
-
-def _parse(text: str) -> Any:
-    """JSON, in which true, false and none may have any letter case, or else the text itself."""
-    try:
-        return json.loads(
-            {"none": "null", "true": "true", "false": "false"}.get(text.lower(), text)
-        )
-    except (ValueError, RecursionError):
-        return text

@@ -19,7 +19,7 @@ Path = tuple[Any, ...]
 
 
 def features_of(space: Space[Any]) -> tuple[Feature, ...]:
-    """obs0, obs1, and so on, in the order of the space. A discrete part is one categorical feature."""
+    """obs0, obs1, ... in the order of the space. A discrete part is one categorical feature."""
     leaves = list(_leaves(space))
     if (inputs := sum(map(spaces.flatdim, leaves))) > MOST_INPUTS:
         raise LimitError(
