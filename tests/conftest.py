@@ -6,6 +6,7 @@ import sys
 
 import pytest
 from hypothesis import settings
+from threadpoolctl import threadpool_limits
 
 import shail
 from shail_simulator.catalog import find_builders
@@ -13,7 +14,9 @@ from shail_simulator.server import start_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
-os.environ.pop("SHAIL_SIMULATOR", None)
+for variable in "SHAIL_SIMULATOR", "SHAIL_TOKEN", "SHAIL_CA_FILE":
+    os.environ.pop(variable, None)
+threadpool_limits(1)  # The tests run two at a time, and their fits are small.
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,51 @@
+"""Small Gymnasium environments, each odd in some way."""
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.vector import SyncVectorEnv
+
+
+class Walk(gymnasium.Env):
+    """Reach the goal. Actions count from −1, there is no time limit, and observations nest."""
+
+    action_space = spaces.Discrete(3, start=-1)
+    observation_space = spaces.Dict(
+        {
+            "place": spaces.Box(-99, 99, (1, 1)),
+            "rest": spaces.Tuple((spaces.Discrete(3, start=5), spaces.MultiBinary(2))),
+        }
+    )
+
+    def __init__(self, goal=4, fails_at=None):
+        self.goal, self.fails_at = goal, fails_at
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.place = (options or {}).get("start", int(self.np_random.integers(-3, 1)))
+        return self._observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.place += action
+        if self.place == self.fails_at:
+            raise RuntimeError("fell off " + "!" * 50_000)
+        info = {"to go": {"steps": self.goal - self.place}, "reward": 7, "note": "text"}
+        return self._observe(), -1.0, self.place == self.goal, False, info
+
+    def _observe(self):
+        rest = 5 + self.place % 3, np.array([0, 1], np.int8)
+        return {"place": np.array([[self.place]], np.float32), "rest": rest}
+
+
+def many_poles(num_envs, **_):
+    return SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * num_envs)
+
+
+gymnasium.register("Walk-v0", Walk)
+gymnasium.register(
+    "Poles-v0",
+    gymnasium.spec("CartPole-v1").entry_point,
+    max_episode_steps=500,
+    vector_entry_point=many_poles,
+)

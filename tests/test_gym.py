@@ -1,0 +1,150 @@
+"""Gymnasium environments, hosted over gRPC and checked against plain Gymnasium."""
+
+from contextlib import contextmanager
+
+import gymnasium
+import numpy as np
+import pytest
+
+import shail
+from shail.actors import UserExpert
+from shail.seeds import Series
+from shail_protocol.episodes import TERMINATED, Rollouts
+from shail_simulator.catalog import find_builders
+from shail_simulator.outside.gym_vector import VectorWorld
+from shail_simulator.server import start_server
+
+WALK = "gym:gym_tasks:Walk-v0"
+
+
+@contextmanager
+def serving(name, **options):
+    running = start_server(find_builders([name], options))
+    try:
+        yield running.address
+    finally:
+        running.server.stop(0).wait()
+
+
+@contextmanager
+def hosted(name, **options):
+    with serving(name, **options) as address, shail.connect(name, address) as sim:
+        yield sim
+
+
+def played(sim, function, seeds, columns):
+    actor = UserExpert(function, sim.environment)
+    return Rollouts.join(list(sim.roll_out(sim.episodes(seeds, columns), actor)))
+
+
+def forward(features, legal):
+    return np.ones(len(features))
+
+
+@pytest.mark.parametrize(
+    "name", ["CartPole-v1", "gym_tasks:Poles-v0", "Blackjack-v1", "FrozenLake-v1", "Taxi-v4"]
+)
+def test_hosted_episodes_are_plain_gymnasiums(name):
+    seeds, env = Series(0, "test").take(6), gymnasium.make(name)
+    with hosted(f"gym:{name}") as sim:
+        found = played(sim, lambda _, legal: legal.argmax(axis=1), seeds, ["features", "reward"])
+    rows, endings = [], []
+    for seed, actions in zip(seeds, np.split(found.actions, found.first_steps[1:]), strict=True):
+        rows.append(np.append(env.reset(seed=int(seed))[0], 0))
+        for action in actions:
+            observation, reward, terminated, truncated, _ = env.step(action)
+            rows.append(np.append(observation, reward))
+        assert terminated or truncated
+        endings.append(terminated)
+    np.testing.assert_array_equal(np.c_[found.columns["features"], found.columns["reward"]], rows)
+    np.testing.assert_array_equal(found.endings == TERMINATED, endings)
+
+
+@pytest.mark.parametrize(
+    ("name", "used"), [("gym:CartPole-v1", False), ("gym:gym_tasks:Poles-v0", True)]
+)
+def test_a_vector_form_is_used_only_where_seeds_hold(name, used):
+    assert isinstance(find_builders([name], {})[name]({}), VectorWorld) == used
+
+
+def test_nested_observations_info_options_and_action_numbers():
+    with hosted(WALK, goal="2", start="0") as sim:
+        env = sim.environment
+        assert env.signal_names == ["reward", "terminated", "to_go_steps", "info_reward"]
+        assert (env.first_action, env.horizon, env.features[1].categories) == (
+            -1,
+            1000,
+            ("5", "6", "7"),
+        )
+        found = played(sim, forward, Series(0, "test").take(1), ["features", *env.signal_names])
+    assert found.columns["features"].tolist() == [[0, 5, 0, 1], [1, 6, 0, 1], [2, 7, 0, 1]]
+    assert [found.columns[name].tolist() for name in env.signal_names] == [
+        [0, -1, -1], [0, 0, 1], [0, 1, 0], [0, 7, 7]
+    ]  # fmt: skip
+
+
+def test_a_policy_speaks_the_environments_own_numbers():
+    with hosted(WALK, max_episode_steps="20") as sim:
+        run = shail.train(sim, sim.demonstrate(9, forward), max_steps=500, eval_episodes=5)
+    assert run.policy.predict([0, 5, 0, 1]) == 1
+    assert run.summary.shaping_is_score
+    with pytest.raises(shail.ShailError, match="category of obs1 '4'"):
+        run.policy.predict([0, 4, 0, 1])
+
+
+def test_an_exception_is_a_short_message_and_the_server_lives_on():
+    with hosted(WALK, fails_at="-300") as sim:
+        with pytest.raises(
+            shail.ShailError, match=r"RuntimeError at gym_tasks.py.*fell off"
+        ) as error:
+            sim.demonstrate(900, lambda features, legal: -forward(features, legal))
+        assert len(str(error.value)) < 1500
+        assert len(sim.demonstrate(5, forward)) == 5
+
+
+def test_a_client_cannot_name_a_module_or_set_text(tmp_path, monkeypatch):
+    (tmp_path / "trap.py").write_text("raise SystemExit")
+    monkeypatch.syspath_prepend(tmp_path)
+    with serving(WALK, goal="2") as address:
+        for name, options, message in (
+            ("gym:trap:Trap-v0", {}, "Unknown environment"),
+            (WALK, {"fails_at": 1}, "Unknown option"),
+            (WALK, {"goal": "trap:x"}, "text can be set only"),
+        ):
+            with pytest.raises(shail.ShailError, match=message):
+                shail.connect(name, address, options=options)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("gym:Pendulum-v1", {}, "needs Discrete"),
+        ("gym:CartPol-v1", {}, "CartPole"),
+        (WALK, {"gaol": "3"}, "no option 'gaol'"),
+    ],
+)
+def test_refusals(name, options, message):
+    with pytest.raises(shail.ShailError, match=message):
+        find_builders([name], options)[name]({})
+
+
+def test_frames_come_on_request(monkeypatch):
+    monkeypatch.setenv("SDL_VIDEODRIVER", "dummy")
+    name, options = "gym:CartPole-v1", {"render_mode": "rgb_array"}
+    with serving(name) as address, shail.connect(name, address, options=options) as sim:
+        frames = played(sim, forward, Series(0, "test").take(1), ["frame"]).columns["frame"]
+    assert frames.shape[1:] == (200, 300, 3)
+    assert (frames[0] != frames[-1]).any()
+
+
+def test_ten_pairs_teach_cartpole():
+    with hosted("gym:CartPole-v1") as sim:
+        demos = sim.demonstrate(10, lambda features, _: features @ [0.1, 0.4, 3, 1] > 0)
+        policy = shail.train(sim, demos, eval_episodes=0).policy
+    env, steps = gymnasium.make("CartPole-v1"), 0
+    for seed in range(10):
+        observation, over = env.reset(seed=seed)[0], False
+        while not over:
+            observation, _, terminated, truncated, _ = env.step(policy.predict(observation))
+            steps, over = steps + 1, terminated or truncated
+    assert steps / 10 > 475
