@@ -4,9 +4,7 @@ python benchmarks/loading.py [--env cartpole] [--pairs 1000000]
 """
 
 import argparse
-import os
 import subprocess
-import sys
 import tempfile
 import time
 import timeit
@@ -16,8 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import shail
-
-SHAIL = sys.executable, "-m", "shail_cli"
+from processes import SHAIL, cost_of
 
 
 def time_loading(sim: "shail.Simulator", folder: Path) -> None:
@@ -31,16 +28,7 @@ def time_loading(sim: "shail.Simulator", folder: Path) -> None:
 
 
 def time_training(env: str, folder: Path) -> None:
-    """From the start of `shail train` to its exit. The memory is that of its largest process."""
-    command = [*SHAIL, "train", env, "--demos", "pairs.csv", "-o", "run"]
-    started = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit("Training failed.")
-    peak = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"shail train: {time.perf_counter() - started:.1f} s, peak memory {peak / 1e9:.2f} GB")
+    print("shail train:", cost_of("train", env, "--demos", "pairs.csv", "-o", "run", folder=folder))
 
 
 def time_prediction(sim: "shail.Simulator") -> None:

@@ -1,4 +1,4 @@
-"""Cloning against SHAIL on examples/dispatch and examples/node, which needs its `npm ci`.
+"""Cloning against SHAIL on the examples. examples/node needs its `npm ci`.
 
 python benchmarks/own_simulators.py [--seeds 10] [--max-steps N]
 """
@@ -12,9 +12,10 @@ from contextlib import chdir
 from pathlib import Path
 
 import numpy as np
-from scipy.stats import sem, t
 
 import shail
+from shail.experiments.curves import estimate
+from shail_protocol.plugins import load_code
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
@@ -45,8 +46,25 @@ def node(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
             server.terminate()
 
 
-def estimate(values: np.ndarray) -> str:
-    return f"{values.mean():.1f} ± {t.ppf(0.975, len(values) - 1) * sem(values):.1f}"
+def game(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
+    with (
+        chdir(EXAMPLES / "game"),
+        shail.connect("gym:runner:Runner-v0") as sim,
+        tempfile.TemporaryDirectory() as folder,
+    ):
+        for seed in seeds:
+            play = Path(folder, f"{seed}.csv")
+            subprocess.run([sys.executable, "player.py", play, "450", str(seed)], check=True)
+            demos = shail.load_demonstrations(play, sim)
+            yield shail.train(sim, demos, "-crash", seed=seed, max_steps=max_steps)
+
+
+def taxi(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
+    with chdir(EXAMPLES / "taxi"), shail.connect("gym:Taxi-v4") as sim:
+        expert, shaping = load_code("research:expert"), load_code("research:progress")
+        for seed in seeds:
+            demos = sim.demonstrate(200, expert, seed)
+            yield shail.train(sim, demos, shaping, seed=seed, max_steps=max_steps)
 
 
 def main() -> None:
@@ -55,10 +73,12 @@ def main() -> None:
     parser.add_argument("--max-steps", type=int)
     flags = parser.parse_args()
     print("| Example | Cloning | SHAIL | Gain |")
-    for example in dispatch, node:
-        results = [run.summary.results for run in example(range(flags.seeds), flags.max_steps)]
+    for example in game, taxi, dispatch, node:
+        results = [
+            run.summary.results for run in example(range(1000, 1000 + flags.seeds), flags.max_steps)
+        ]
         cloned, ours = (np.array([r[who].score for r in results]) for who in ("il", "policy"))
-        cells = map(estimate, (cloned, ours, ours - cloned))
+        cells = (str(estimate(list(scores))) for scores in (cloned, ours, ours - cloned))
         print(f"| {example.__name__} | {' | '.join(cells)} |", flush=True)
 
 
