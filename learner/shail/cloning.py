@@ -92,17 +92,19 @@ class CrossValidation:
         models, fitted = [penalised_model() for _ in self._held_out], []
         trials = np.empty((0, len(shown)), bool)
         for inverse_penalty in INVERSE_PENALTIES:
-            right = []
+            right, own_accuracy = [], 0.0
             for rows, model in zip(self._held_out, models, strict=True):
                 model.C = inverse_penalty
-                right.append(pairs[rows].agreement(regress(pairs[~rows], self._actions, model)))
+                agreement = pairs.agreement(regress(pairs[~rows], self._actions, model))
+                right.append(agreement[rows])
+                own_accuracy += agreement[~rows].mean() / len(models)
             trials = np.vstack([trials, np.concatenate(right)])
             fitted.append(deepcopy(models[0]))
             recall = trials @ rarity
             merit = np.where(recall >= 0.97 * recall.max(), trials.sum(axis=1), -1)
             best = np.flatnonzero(merit == merit.max())[-1]
-            if _lead(trials[best], trials[-1]) > 3:
-                break  # Lighter penalties would only overfit more.
+            if _lead(trials[best], trials[-1]) > 3 and own_accuracy > 0.95:
+                break  # This is overfitting, and lighter penalties would only add to it.
         # A fit that stops at its tolerance depends on its start, so the last one goes on from here.
         self.model, self._right = fitted[best], trials[best]
 

@@ -12,8 +12,8 @@ from shail.problem import Experience
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats, Integers
 
-EXPLORATION = 0.15
-"""Rollouts are softened until this share of their actions is not the greedy one."""
+EXPLORATION, WIDE_EXPLORATION = 0.15, 0.45
+"""Rollouts are softened until such a share of their actions is not the greedy one."""
 DISCOUNT, TRACE_DECAY = 0.9, 0.7
 STEP_KL = 0.2
 DAMPING = 0.002
@@ -22,18 +22,27 @@ STEPS_A_ROUND = 4
 
 def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]:
     """Yield the mean weights of each few steps."""
-    weights = start
+    weights, share = start, EXPLORATION
     while True:
         recent = []
         for _ in range(STEPS_A_ROUND):
-            temperature = exploring_temperature(space.states.logits(weights))
+            temperature = exploring_temperature(space.states.logits(weights), share)
             if space.problem.sample:  # It is judged at temperature 1, so never explore less.
                 temperature = max(temperature, 1.0)
             experience = space.experience(weights / temperature)
             step = _step(weights / temperature, experience.pairs, advantages(experience), space.rng)
             weights = space.admissible.project(weights + temperature * step, member=weights)
             recent.append(weights)
+            share = WIDE_EXPLORATION if _is_narrow(experience.pairs, len(weights)) else EXPLORATION
         yield np.mean(recent, axis=0)
+
+
+def _is_narrow(pairs: Pairs, actions: int) -> bool:
+    """Whether a third of the actions were hardly tried. Two that do the same thing, such as staying
+    and pushing against a wall, can use up all the exploring between them."""
+    tries = np.bincount(pairs.actions, minlength=actions)
+    chances = len(pairs) if pairs.legal is None else pairs.legal.sum(axis=0)
+    return bool(3 * np.count_nonzero(tries < 0.05 * chances / actions) >= actions)
 
 
 def _step(weights: Floats, pairs: Pairs, advantages: Floats, rng: np.random.Generator) -> Floats:
@@ -51,13 +60,13 @@ def _step(weights: Floats, pairs: Pairs, advantages: Floats, rng: np.random.Gene
     )
 
 
-def exploring_temperature(logits: Floats) -> float:
-    """The temperature at which logits (actions, n) explore as much as `EXPLORATION` says."""
+def exploring_temperature(logits: Floats, share: float = EXPLORATION) -> float:
+    """The temperature at which logits (actions, n) give this share of actions to exploring."""
     gaps = logits - logits.max(axis=0)
 
     def excess(log_temperature: float) -> float:
         greedy = 1 / np.exp(gaps / np.exp(log_temperature)).sum(axis=0)
-        return float(1 - greedy.mean() - EXPLORATION)
+        return float(1 - greedy.mean() - share)
 
     if excess(-20) >= 0 or excess(40) <= 0:
         return 1.0
