@@ -23,6 +23,7 @@ def start_learner(address: str, seed: int, folder: Path) -> "subprocess.Popen[by
     """Every third learner has a feature map, and so goes through `Play`."""
     task = ["cartpole", "--features", "poly2"] if seed % 3 == 2 else [ENVIRONMENTS[seed % 3]]
     flags = ["--seed", str(seed), "--simulator", address, "-o", str(folder / str(seed))]
+    flags += ["--max-steps", "30000", "--eval-episodes", "20"]
     command = [sys.executable, "-m", "shail_cli", "train", *task, *flags]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 

@@ -21,8 +21,8 @@ class Walk(gymnasium.Env):
         self.goal, self.fails_at = goal, fails_at
 
     def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self.place = (options or {}).get("start", int(self.np_random.integers(-3, 1)))
+        legacy = np.random.RandomState(seed)
+        self.place = (options or {}).get("start", legacy.randint(-3, 1))
         return self._observe(), {}
 
     def step(self, action):
@@ -31,6 +31,8 @@ class Walk(gymnasium.Env):
         if self.place == self.fails_at:
             raise RuntimeError("fell off " + "!" * 50_000)
         info = {"to go": {"steps": self.goal - self.place}, "reward": 7, "note": "text"}
+        if self.place == self.goal == 4:
+            info["reward"] = np.inf
         return self._observe(), -1.0, self.place == self.goal, False, info
 
     def _observe(self):

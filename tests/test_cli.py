@@ -67,6 +67,9 @@ def test_a_run_folder_never_causes_an_import(cli, cartpole_run, tmp_path):
         settings["environment"]["name"] = name
         (tmp_path / "run/settings.json").write_text(json.dumps(settings))
         assert f"--env {name}" in cli("evaluate", "run", fails=True).stderr
+    settings["options"] = {"inner": "trap:Trap-v0"}
+    (tmp_path / "run/settings.json").write_text(json.dumps(settings))
+    assert "--env-option inner" in cli("train", "cartpole", "--from", "run", fails=True).stderr
     assert not (tmp_path / "imported").exists()
 
 
@@ -87,3 +90,10 @@ def test_ctrl_c_saves_the_run(address, tmp_path, stop):
         True,
     )
     assert (tmp_path / "runs/driving-1/policy.json").exists()
+
+
+def test_a_new_expert_brings_its_own_score(cli, address, cartpole_run, tmp_path):
+    cartpole_run.save(tmp_path / "run")
+    flags = "--from run --expert e2 --max-steps 0 --eval-episodes 5 --json"
+    summary = json.loads(cli("train", "cartpole", *flags.split(), SHAIL_SIMULATOR=address).stdout)
+    assert summary["results"]["expert"]["score"] > 600

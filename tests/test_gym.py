@@ -12,6 +12,7 @@ from shail.seeds import Series
 from shail_protocol.episodes import TERMINATED, Rollouts
 from shail_simulator.catalog import find_builders
 from shail_simulator.outside.gym_vector import VectorWorld
+from shail_simulator.outside.single import short_seed
 from shail_simulator.server import start_server
 
 WALK = "gym:gym_tasks:Walk-v0"
@@ -50,7 +51,7 @@ def test_hosted_episodes_are_plain_gymnasiums(name):
         found = played(sim, lambda _, legal: legal.argmax(axis=1), seeds, ["features", "reward"])
     rows, endings = [], []
     for seed, actions in zip(seeds, np.split(found.actions, found.first_steps[1:]), strict=True):
-        rows.append(np.append(env.reset(seed=int(seed))[0], 0))
+        rows.append(np.append(env.reset(seed=short_seed(int(seed)))[0], 0))
         for action in actions:
             observation, reward, terminated, truncated, _ = env.step(action)
             rows.append(np.append(observation, reward))

@@ -12,6 +12,7 @@ from scipy.stats import permutation_test
 import shail
 from shail.interrupts import Interrupted
 from shail.likelihood import Pairs
+from shail.seeds import generator
 from shail.solvers.natural_gradient import _discounted_sums, natural_gradient
 from shail.timing import retimed
 
@@ -228,3 +229,37 @@ def test_a_repeating_policy_holds_its_actions(driving):
     windows = run.replays["policy"].rollouts.actions.reshape(-1, 4)
     assert (windows == windows[:, :1]).all()
     assert len(np.unique(windows)) > 1
+
+
+def test_whole_floats_are_whole_numbers(cartpole, tmp_path):
+    demos = cartpole.demonstrate(1e1)
+    shail.train(cartpole, demos, max_steps=1e3, eval_episodes=5.0, action_repeat=1.0).save(tmp_path)
+    assert shail.load_run(tmp_path).settings.max_steps == 1000
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"demos": "mine.csv"}, "load_demonstrations"),
+        ({"sim": "cartpole"}, "connect"),
+        ({"start_from": "runs/mine"}, "load_run"),
+        ({"shaping": 0}, "in quotes"),
+        ({"slack": None}, "Give a number"),
+        ({"max_steps": 2.5}, "whole number"),
+    ],
+)
+def test_a_wrong_argument_names_the_right_one(cartpole, arguments, message):
+    with pytest.raises(shail.ShailError, match=message):
+        shail.train(**{"sim": cartpole, "demos": cartpole.demonstrate(5)} | arguments)
+
+
+def test_a_faulty_score_does_not_lose_the_training(cartpole):
+    with pytest.raises(shail.ShailError, match=r"log\(x\)") as error:
+        shail.train(cartpole, cartpole.demonstrate(10), score="log(x)", max_steps=9000)
+    assert_feasible(error.value.run)
+
+
+def test_the_search_leaves_a_shoulder_on_which_two_actions_do_the_same(driving):
+    seed = int(generator(0, "repeat 23").integers(2**63))
+    run = quick(driving, driving.demonstrate(20, "e2", seed), seed=seed, eval_episodes=50)
+    assert run.summary.results["policy"].signals["shoulder"] < 20

@@ -9,6 +9,7 @@ from shail.run import Run
 from shail.storage import versioned
 from shail.training import Progress
 from shail_cli.output import err, out, pace, print_json, print_results, say
+from shail_protocol.errors import ShailError
 
 _USUAL_STEPS = 100_000
 """What the default solver tends to take, for an estimate of the time left."""
@@ -30,7 +31,13 @@ def new_folder(env: str) -> Path:
 
 def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
     folder = output or new_folder(run.summary.env)
-    run.save(folder, force)
+    try:
+        run.save(folder, force)
+    except ShailError as error:  # Another process may have taken the name, or filled that disk.
+        folder = new_folder(run.summary.env)
+        run.save(folder)
+        if output:
+            raise ShailError(f"{error} This run is in {folder}.") from None
     if as_json:
         print_json(versioned(run.summary))
     else:

@@ -17,7 +17,7 @@ from shail_protocol.errors import LimitError
 
 MOST_NUMBERS = 10**8
 """Pairs times inputs: 800 MB."""
-MOST_CENTRES = 2000
+MOST_CENTRES = 2500
 LINEAR_SHARE = 0.25
 
 

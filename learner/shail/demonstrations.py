@@ -168,6 +168,10 @@ class Demonstrations:
     def save(self, path: PathLike, environment: Environment, force: bool = False) -> None:
         """Write a CSV file from which `load_demonstrations` gets the very same numbers."""
         self.require_fit(environment)
+        if Path(path).suffix.lower() in (".npz", ".hdf5", ".h5", ".arrow", ".parquet"):
+            raise ShailError(
+                f"Demonstrations are saved as CSV. Name the file {Path(path).stem}.csv."
+            )
         refuse_to_overwrite(Path(path), force)
         flags = np.zeros((len(self), 0), bool) if self.legal is None else self.legal
         legal = [f"legal_{environment.first_action + n}" for n in range(flags.shape[1])]

@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from shail.actors import Actor, Expert, ExpertFunction, Policies
+from shail.arguments import require_kind, whole_number
 from shail.budget import Budget, BudgetSpent
 from shail.demonstrations import Demonstrations
 from shail.encoding import Encoding
@@ -17,7 +18,7 @@ from shail.replays import Replay
 from shail.rewards import Reward, Steps
 from shail.run import Result, Run
 from shail.seeds import Series
-from shail.settings import MOST_EPISODES, Settings, default_episodes, require_range
+from shail.settings import MOST_EPISODES, Settings, default_episodes
 from shail.simulator import Simulator
 from shail.statistics import Ratio
 from shail_protocol.environment import Environment
@@ -153,10 +154,14 @@ def evaluate(
     budget: Budget | None = None,
 ) -> Result:
     """Measure a run's policy. By default this repeats the run's own evaluation."""
+    require_kind("sim", sim, Simulator)
+    require_kind("run", run, Run)
     settings, environment, policy = run.settings, sim.environment, run.policy
-    require_range("episodes", episodes, 1, MOST_EPISODES)
+    if episodes is not None:
+        episodes = whole_number("episodes", episodes, 1, MOST_EPISODES)
     require_same_task(policy, environment)
-    if test_demos:
+    if test_demos is not None:
+        require_kind("test_demos", test_demos, Demonstrations)
         test_demos.require_fit(environment)
     if sample is not None:
         policy = msgspec.structs.replace(policy, sample=sample)
@@ -167,7 +172,7 @@ def evaluate(
     judge = Judge(
         sim, settings, shaping, seed, training, test_demos and settings.retime(test_demos)
     )
-    if settings.expert:
+    if settings.expert and not settings.had_test_demos:
         judge.draw_test_pairs(settings.expert, usual, Budget())
     return judge.measure(policy, episodes or usual, budget or Budget())
 

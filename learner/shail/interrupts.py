@@ -18,7 +18,7 @@ class Interrupted(KeyboardInterrupt):
 
 
 class Unfinished(SimulatorError):
-    """The simulator failed during training. `run` holds the best policy so far."""
+    """The simulator, a reward or the user's code failed. `run` holds the best policy so far."""
 
     def __init__(self, cause: str, run: Run) -> None:
         super().__init__(cause)

@@ -12,6 +12,7 @@ from contextlib import ExitStack
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
+from shail.arguments import number, whole_number
 from shail_protocol import REPLY_SECONDS
 from shail_protocol.errors import ShailError, SimulatorError, UnknownNameError
 
@@ -36,10 +37,8 @@ class Launch:
         options: Mapping[str, object] | None = None,
         workers: int = 1,
     ) -> None:
-        if not 1 <= workers <= MOST_WORKERS:
-            raise ShailError(f"workers is {workers}. Give 1 to {MOST_WORKERS}.")
-        if not 0 < timeout < 10**7:
-            raise ShailError(f"The timeout is {timeout}. Give a positive number of seconds.")
+        workers = whole_number("workers", workers, 1, MOST_WORKERS)
+        timeout = number("timeout", timeout, 0.001, 10**7)
         self._address, self._timeout = address or os.environ.get("SHAIL_SIMULATOR"), timeout
         self._exits = ExitStack()
         self._workers = workers

@@ -97,6 +97,10 @@ class Reward:
             self.columns, self.is_affine = ("features", *signals), False
             return
 
+        if not isinstance(source, str):
+            raise ShailError(
+                f"The {role} is {source!r}. Give an expression in quotes, or a function."
+            )
         names: dict[str, Mapping[str, int]] = {
             name: {} for name in (*signals, "step", "terminated")
         }

@@ -1,5 +1,6 @@
 """What training gives back, and the folder that holds it."""
 
+import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -52,7 +53,7 @@ class Summary(Struct, kw_only=True):
     simulator_steps: int
     seconds: float
     stopped_by: str
-    """converged, max_steps, max_seconds, interrupt or simulator_error."""
+    """converged, max_steps, max_seconds, interrupt, simulator_error or error."""
     curve: list[tuple[int, float]]
     """The solver's own estimate of the shaping value, against simulator steps."""
     results: dict[str, Result]
@@ -101,6 +102,11 @@ class Run:
 
 def require_room(path: Path, force: bool) -> None:
     """Refuse a place that holds anything but an earlier run, and that too without `force`."""
+    nearest = next(folder for folder in path.resolve().parents or [path] if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise ShailError(
+            f"Cannot write {path}: {nearest} is no writable folder. Choose another place."
+        )
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
     if not all((path / name).is_file() for name in ("summary.json", "policy.json")):

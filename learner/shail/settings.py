@@ -1,19 +1,28 @@
 """Everything that decides a run, other than its demonstrations."""
 
-from numbers import Real
+from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import force_setattr
 
+from shail.arguments import number, whole_number
 from shail.demonstrations import Demonstrations
 from shail.timing import retimed
 from shail_protocol.environment import Environment
-from shail_protocol.errors import ShailError, UnknownNameError
+from shail_protocol.errors import UnknownNameError
 
 REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
 WAYS_TO_ACT = ("auto", "greedy", "sample")
-LEAST_SLACK, MOST_SLACK = 1e-4, 100
 MOST_EPISODES = 10**9
+_RANGES: dict[str, Any] = {
+    "slack": (number, 1e-4, 100),
+    "action_delay": (whole_number, 0, 10**6),
+    "action_repeat": (whole_number, 1, 10**6),
+    "max_steps": (whole_number, 0, 10**15),
+    "max_seconds": (number, 0, 10**9),
+    "eval_episodes": (whole_number, 0, MOST_EPISODES),
+}
 
 
 class Settings(Struct, frozen=True, kw_only=True):
@@ -25,6 +34,7 @@ class Settings(Struct, frozen=True, kw_only=True):
     score: str | None = None
     score_per_step: bool = False
     expert: str | None = None
+    had_test_demos: bool = False
     slack: float = 0.01
     reference: str = "auto"
     features: str = "linear"
@@ -43,20 +53,12 @@ class Settings(Struct, frozen=True, kw_only=True):
             raise UnknownNameError.among("feature map", self.features, FEATURE_MAPS)
         if self.act not in WAYS_TO_ACT:
             raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
-        require_range("action_delay", self.action_delay, 0, 10**6)
-        require_range("action_repeat", self.action_repeat, 1, 10**6)
-        require_range("slack", self.slack, LEAST_SLACK, MOST_SLACK)
-        require_range("max_steps", self.max_steps, 0, 10**15)
-        require_range("max_seconds", self.max_seconds, 0, 10**9)
-        require_range("eval_episodes", self.eval_episodes, 0, MOST_EPISODES)
+        for name, (check, low, high) in _RANGES.items():
+            if (value := getattr(self, name)) is not None or not name.startswith("max_"):
+                force_setattr(self, name, check(name, value, low, high))
 
     def retime(self, demos: Demonstrations) -> Demonstrations:
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)
-
-
-def require_range(name: str, value: float | None, low: float, high: float) -> None:
-    if value is not None and not (isinstance(value, Real) and low <= float(value) <= high):
-        raise ShailError(f"{name} is {value!r}. Give a number from {low:g} to {high:g}.")
 
 
 def default_episodes(environment: Environment) -> int:

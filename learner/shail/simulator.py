@@ -10,13 +10,13 @@ import msgspec
 import numpy as np
 
 from shail.actors import Actor, ExpertFunction, Policies, SimulatedExpert, find_expert
+from shail.arguments import whole_number
 from shail.demonstrations import MOST_PAIRS, Demonstrations
 from shail.launch import Launch
 from shail.seeds import Series
-from shail.settings import require_range
 from shail.stepping import play_batches
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
-from shail_protocol.client import PlayStream
+from shail_protocol.client import Client, PlayStream
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError
 from shail_protocol.watchdog import Tick, no_tick
@@ -35,12 +35,16 @@ class Simulator:
         options: Mapping[str, object] | None = None,
         horizon: int | None = None,
     ) -> None:
-        require_range("horizon", horizon, 1, 2**31)
         self.options = {key: str(value) for key, value in (options or {}).items()}
         found = launch.describe(name, self.options)
-        horizon = min(horizon or found.horizon, found.horizon)
+        horizon = found.horizon if horizon is None else whole_number("horizon", horizon, 1, 2**31)
+        if horizon > found.horizon:
+            raise ShailError(
+                f"A horizon only cuts episodes short, and {name} ends them after {found.horizon} "
+                "steps. For Gymnasium, raise that with --env-option max_episode_steps=N."
+            )
         self.environment = msgspec.structs.replace(found, horizon=horizon)
-        self.client, self._launch = launch.client, launch
+        self._launch, self._closed = launch, False
 
     def __enter__(self) -> Self:
         return self
@@ -50,6 +54,13 @@ class Simulator:
 
     def close(self) -> None:
         self._launch.close()
+        self._closed = True
+
+    @property
+    def client(self) -> Client:
+        if self._closed:
+            raise ShailError("The simulator is closed. Use it inside its `with` block.")
+        return self._launch.client
 
     def episodes(self, seeds: Seeds, columns: Sequence[str], *, test: bool = False) -> Episodes:
         names, environment = tuple(dict.fromkeys(columns)), self.environment
@@ -100,7 +111,7 @@ class Simulator:
 
         For one seed, a larger set starts with the smaller one. None is the first expert.
         """
-        require_range("pairs", pairs, 1, MOST_PAIRS)
+        pairs = whole_number("pairs", pairs, 1, MOST_PAIRS)
         environment, actor = self.environment, find_expert(expert, self.environment)
         supply = environment.test_episodes if test else environment.train_episodes
 

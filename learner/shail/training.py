@@ -7,6 +7,7 @@ from math import inf
 from threadpoolctl import threadpool_limits
 
 from shail.actors import ExpertFunction, find_expert
+from shail.arguments import require_kind
 from shail.budget import Budget, BudgetSpent
 from shail.demonstrations import Demonstrations
 from shail.evaluation import Judge, Player, require_same_task
@@ -64,6 +65,9 @@ def train(
     The arguments are the flags of `shail train`, and take functions where those take
     `module:function`. Ctrl-C and a failed simulator raise errors whose `run` is the best so far.
     """
+    require_kind("sim", sim, Simulator)
+    require_kind("demos", demos, Demonstrations)
+    require_kind("test_demos", demos if test_demos is None else test_demos, Demonstrations)
     started, environment, progress = time.monotonic(), sim.environment, progress or Progress()
     reward, solver = shaping_reward(shaping, environment), find_solver(method)
     expert = expert or demos.expert
@@ -79,6 +83,7 @@ def train(
         score=score,
         score_per_step=score_per_step,
         expert=expert_name,
+        had_test_demos=test_demos is not None,
         slack=slack,
         reference="max-likelihood" if method in PUBLISHED and reference == "auto" else reference,
         features=features,
@@ -90,7 +95,8 @@ def train(
         eval_episodes=default_episodes(environment) if eval_episodes is None else eval_episodes,
         seed=seed,
     )
-    if start_from:
+    if start_from is not None:
+        require_kind("start_from", start_from, Run)
         require_same_task(start_from.policy, environment)
     for pairs in filter(None, (demos, test_demos)):
         pairs.require_fit(environment)
@@ -104,18 +110,23 @@ def train(
         with ctrl_c_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = pose(sim, judge.training_pairs, reward, settings, start_from)
         deadline = started + SEARCH_SHARE * seconds
-        problem.budget = Budget(inf if max_steps is None else max_steps, deadline)
+        problem.budget = Budget(inf if settings.max_steps is None else settings.max_steps, deadline)
         try:
             search(problem, solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
             _judge(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
-        except (KeyboardInterrupt, SimulatorError) as error:
+        except KeyboardInterrupt:
             if progress.best is None:
                 raise
-            interrupted = isinstance(error, KeyboardInterrupt)
-            progress.stopped_by = "interrupt" if interrupted else "simulator_error"
+            progress.stopped_by = "interrupt"
+            raise Interrupted(_unjudged_run(problem, progress, judge, demos, started)) from None
+        except ShailError as error:
+            lost = isinstance(error, SimulatorError)
+            if progress.best is None or not (lost or progress.curve):
+                raise  # A faulty reward that stops the search at once leaves nothing worth keeping.
+            progress.stopped_by = "simulator_error" if lost else "error"
             run = _unjudged_run(problem, progress, judge, demos, started)
-            raise (Interrupted(run) if interrupted else Unfinished(str(error), run)) from None
+            raise Unfinished(str(error), run) from error.__cause__
     run.summary.seconds = time.monotonic() - started
     return run
 

@@ -1,4 +1,3 @@
-import shlex
 from typing import Annotated
 
 from typer import Option
@@ -15,7 +14,6 @@ from shail_cli.options import (
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS
-from shail_protocol.errors import ShailError
 
 
 def evaluate(
@@ -38,16 +36,11 @@ def evaluate(
     from shail.launch import Launch
     from shail.settings import Settings
     from shail.storage import read_json
-    from shail_protocol.plugins import imports_code
+    from shail_cli.inheriting import inherited_environment, inherited_options
 
     settings = read_json(folder / "settings.json", Settings)
-    name = env or settings.environment.name
-    if any(map(imports_code, (name, *settings.options.values()))) and not (env or simulator):
-        raise ShailError(
-            "This run's environment is code, and a run folder may not cause an import. "
-            f"If you trust it, pass --env {shlex.quote(name)}"
-        )
-    options = settings.options | parse_pairs("--env-option", env_option)
+    name = env or inherited_environment(settings, simulator)
+    options = inherited_options(settings, parse_pairs("--env-option", env_option))
     with Launch([name], simulator, timeout, options, workers) as launch:
         import shail
         from shail.budget import Budget

@@ -46,14 +46,14 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Demonstrate at the keyboard, and write the pairs to a CSV file."""
-    from shail.settings import require_range
+    from shail.arguments import number
     from shail_viewer.logbook import Logbook
     from shail_viewer.recorder import Recorder, connect_with_pictures
     from shail_viewer.teaching import FASTEST, SLOWEST, Teaching, teach
     from shail_viewer.window import require_display
 
     options = parse_pairs("--env-option", env_option)
-    require_range("--speed", speed, SLOWEST, FASTEST)
+    number("--speed", speed, SLOWEST, FASTEST)
     require_display("Record on a machine with a screen: --simulator reaches a distant simulator.")
     with (
         connect_with_pictures(env, simulator, options, horizon, timeout) as sim,

@@ -20,7 +20,6 @@ from shail_cli.options import (
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS
-from shail_protocol.errors import ShailError
 
 
 def train(
@@ -47,7 +46,7 @@ def train(
     test_demos: TestDemos = None,
     start_from: Annotated[
         Path | None,
-        Option("--from", metavar="RUN", help="Continue a run, with its pairs and its settings."),
+        Option("--from", metavar="RUN", help="Continue a run, with its pairs, rewards and fit."),
     ] = None,
     method: Annotated[
         str, Option(help="shail, il, shail-paper, il-paper, rl, or module:function.")
@@ -100,14 +99,14 @@ def train(
         "action_delay": action_delay,
         "action_repeat": action_repeat,
     }
-    given = {name: value for name, value in choices.items() if value is not None}
     earlier = shail.load_run(start_from) if start_from else None
     if earlier:
-        settings = earlier.settings
-        if not (settings.shaping or shaping):
-            raise ShailError(f"The shaping of {start_from} was a function. Give --shaping again.")
-        given = {name: getattr(settings, name) for name in choices} | given
-        options, horizon = settings.options | options, horizon or settings.environment.horizon
+        from shail_cli.inheriting import inherited_choices, inherited_options
+
+        choices = inherited_choices(earlier.settings, choices)
+        options = inherited_options(earlier.settings, options)
+        horizon = horizon or earlier.settings.environment.horizon
+    given = {name: value for name, value in choices.items() if value is not None}
 
     with Launch([env], simulator, timeout, options, workers) as launch:
         from shail.interrupts import Interrupted, Unfinished

@@ -29,7 +29,7 @@ def view(
     as_json: Json = False,
 ) -> None:
     """Watch the expert, cloning and SHAIL side by side, or save that as a film."""
-    from shail.settings import require_range
+    from shail.arguments import number
     from shail_cli.output import print_json, say, showing
     from shail_viewer.films import Film, save_film
     from shail_viewer.playback import FASTEST, SLOWEST, Playback
@@ -38,11 +38,11 @@ def view(
     from shail_viewer.window import require_display
 
     pixels = _parse_size(size)
-    require_range("--speed", speed, SLOWEST, FASTEST)
+    number("--speed", speed, SLOWEST, FASTEST)
     playback = Playback(load_cast(runs), speed=speed)
     playback.choose(episode)
     end = playback.length if end is None else min(end, playback.length)
-    require_range("--start", start, 0, end)
+    number("--start", start, 0, end)
     playback.seek(start)
     frames = None
     if save:

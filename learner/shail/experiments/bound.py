@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
+from shail.arguments import number
 from shail.experiments.folder import RESULTS
 from shail.experiments.plots import save_figure
 from shail.seeds import generator
-from shail.settings import require_range
 from shail.storage import refuse_to_overwrite, staged
 from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError
@@ -98,7 +98,7 @@ def measure(trials: int = TRIALS, seed: int = 0) -> list[Point]:
     """The teacher maximises a random reward. Helpful shaping is that reward with noise added,
     and hostile shaping is its negative. The learner breaks ties at random.
     """
-    require_range("repeats", trials, 1, MOST_TRIALS)
+    number("repeats", trials, 1, MOST_TRIALS)
     rng = generator(seed, "bound")
     mdp, reward = Mdp.random(rng), rng.normal(size=(STATES, ACTIONS))
     policies = mdp.policies()

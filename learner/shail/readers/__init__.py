@@ -30,6 +30,8 @@ def load_demonstrations(
     `columns` says which columns of a table to use, as `--columns` does. `note` is told what
     the user should check: columns that were taken in order, and files that were passed over.
     """
+    if not hasattr(sim, "environment"):
+        raise ShailError(f"sim is a {type(sim).__name__}. Give what shail.connect(ENV) gives.")
     paths = [path] if isinstance(path, str | os.PathLike) else list(path)
     if not paths:
         raise ShailError("No demonstration file was named. Give at least one.")

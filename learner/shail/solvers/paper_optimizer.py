@@ -8,8 +8,8 @@ import numpy as np
 from msgspec import Struct
 from scipy import sparse
 
+from shail.arguments import number
 from shail.problem import Problem
-from shail.settings import require_range
 from shail.solvers.paper_episodes import Lanes
 from shail_protocol.episodes import Floats
 
@@ -32,16 +32,16 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
     def __post_init__(self) -> None:
         for name in "learning_rate", "il_learning_rate":
-            require_range(name, getattr(self, name), 1e-12, 1e6)
+            number(name, getattr(self, name), 1e-12, 1e6)
         for name in "iterations", "rl_iterations", "check_every":
-            require_range(name, getattr(self, name), 1, 10**7)
+            number(name, getattr(self, name), 1, 10**7)
         for name in "restarts", "check_episodes":
-            require_range(name, getattr(self, name), 1, 100)
-        require_range("bisections", self.bisections, 0, 50)
-        require_range("growth", self.growth, 1.1, 1e6)
-        require_range("most_multiplier", self.most_multiplier, 1, 1e12)
-        require_range("discount", self.discount, 0, 1)
-        require_range("start_scale", self.start_scale, 0, 1e6)
+            number(name, getattr(self, name), 1, 100)
+        number("bisections", self.bisections, 0, 50)
+        number("growth", self.growth, 1.1, 1e6)
+        number("most_multiplier", self.most_multiplier, 1, 1e12)
+        number("discount", self.discount, 0, 1)
+        number("start_scale", self.start_scale, 0, 1e6)
 
 
 class Optimum(NamedTuple):

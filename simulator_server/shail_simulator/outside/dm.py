@@ -24,6 +24,7 @@ from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.outside.dm_specs import Layout, lay_out
 from shail_simulator.outside.options import parse, permitted
+from shail_simulator.outside.single import short_seed
 from shail_simulator.outside.unpooled import UnpooledWorld
 from shail_simulator.world import Builder, World
 
@@ -79,7 +80,7 @@ class Remote:
 
     def settings(self, request: str, seed: int) -> dict[str, Any]:
         """The value SEED stands for the episode's seed, mixed down to fit any integer setting."""
-        small_seed = int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
+        small_seed = short_seed(seed)
         return {
             key.partition(".")[2]: tensor_utils.pack_tensor(
                 small_seed if text == "SEED" else parse(text)

@@ -17,7 +17,7 @@ from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on, load_module
 from shail_simulator.outside import gym_options, gym_spaces
 from shail_simulator.outside.gym_vector import vector_world
-from shail_simulator.outside.single import SingleWorld
+from shail_simulator.outside.single import SingleWorld, short_seed
 from shail_simulator.world import Builder, World
 
 UNLIMITED_HORIZON = 1000
@@ -69,7 +69,7 @@ class GymSingle:
 
     def reset(self, seed: int) -> None:
         options = dict(self._recipe.reset_options) or None
-        self._observation, self.info = self.env.reset(seed=seed, options=options)
+        self._observation, self.info = self.env.reset(seed=short_seed(seed), options=options)
 
     def step(self, action: int) -> int:
         result = self.env.step(action + self._first_action)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from keyword import iskeyword
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,8 @@ from shail_protocol.errors import LimitError, ShailError
 
 MOST_INPUTS = 10_000
 """Features, with each category counted as one."""
+
+VAST = 1e200
 
 Path = tuple[Any, ...]
 
@@ -93,9 +95,14 @@ def signal_names(paths: Iterable[Path], taken: Iterable[str]) -> dict[str, Path]
 
 
 def look_up(info: Any, path: Path) -> Any:
-    """The number at these keys, or 0 at a step that has none."""
+    """The number at these keys, or 0 at a step that has none.
+
+    One that is not finite becomes vast, which is an error only in a reward that uses it.
+    """
     for key in path:
         if not isinstance(info, Mapping) or key not in info:
             return 0.0
         info = info[key]
-    return info
+    if isinstance(info, int | float) and isfinite(info):
+        return info
+    return np.nan_to_num(np.asarray(info, np.float64), nan=VAST, posinf=VAST, neginf=-VAST)

@@ -11,7 +11,7 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED, Episodes, Integers, Report
 from shail_protocol.plugins import blamed_on
 from shail_simulator.outside import gym_spaces
-from shail_simulator.outside.single import SingleWorld, checked_column
+from shail_simulator.outside.single import SingleWorld, checked_column, short_seed
 from shail_simulator.world import World
 
 if TYPE_CHECKING:
@@ -49,7 +49,9 @@ class VectorBatch:
                 recipe.spec, count, "vector_entry_point", **recipe.keywords
             )
             options = dict(recipe.reset_options) or None
-            observations, _ = self._vector.reset(seed=episodes.seeds.tolist(), options=options)
+            observations, _ = self._vector.reset(
+                seed=[*map(short_seed, episodes.seeds.tolist())], options=options
+            )
             return self._report({"features": observations}, {}, np.zeros(count, np.uint8))
 
     def step(self, actions: Integers) -> Report:

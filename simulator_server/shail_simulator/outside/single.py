@@ -123,3 +123,8 @@ def discard(simulators: Sequence[Single]) -> None:
     for single in simulators:
         with suppress(Exception):  # It may already be broken, and that has been reported.
             single.close()
+
+
+def short_seed(seed: int) -> int:
+    """A seed below 2³¹, which any generator takes. All 64 bits count towards it."""
+    return int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)

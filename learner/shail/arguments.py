@@ -1,0 +1,31 @@
+"""Checks on what callers pass, so that a slip gets a message and not a traceback."""
+
+from numbers import Real
+
+from shail_protocol.errors import ShailError
+
+_MAKERS = {
+    "Simulator": "shail.connect(ENV)",
+    "Demonstrations": "shail.load_demonstrations(FILE, sim) or shail.Demonstrations(...)",
+    "Run": "shail.train(...) or shail.load_run(FOLDER)",
+}
+
+
+def number(name: str, value: object, low: float, high: float) -> float:
+    if not (isinstance(value, Real) and low <= float(value) <= high):
+        raise ShailError(f"{name} is {value!r}. Give a number from {low:g} to {high:g}.")
+    return float(value)
+
+
+def whole_number(name: str, value: object, low: int, high: int) -> int:
+    """1e5 is one too."""
+    if not (found := number(name, value, low, high)).is_integer():
+        raise ShailError(f"{name} is {value!r}. Give a whole number.")
+    return int(found)
+
+
+def require_kind(name: str, value: object, kind: type) -> None:
+    if not isinstance(value, kind):
+        raise ShailError(
+            f"{name} is a {type(value).__name__}. Give what {_MAKERS[kind.__name__]} gives."
+        )
