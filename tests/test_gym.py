@@ -7,9 +7,12 @@ import numpy as np
 import pytest
 
 import shail
-from shail.actors import UserExpert
+from shail.actors import Policies, UserExpert
+from shail.encoding import Encoding
 from shail.seeds import Series
-from shail_protocol.episodes import TERMINATED, Rollouts
+from shail.stepping import play_out
+from shail_protocol.environment import Feature
+from shail_protocol.episodes import TERMINATED, LinearPolicies, Rollouts
 from shail_simulator.catalog import find_builders
 from shail_simulator.outside.gym_vector import VectorWorld
 from shail_simulator.outside.single import short_seed
@@ -66,6 +69,23 @@ def test_hosted_episodes_are_plain_gymnasiums(name):
 )
 def test_a_vector_form_is_used_only_where_seeds_hold(name, used):
     assert isinstance(find_builders([name], {})[name]({}), VectorWorld) == used
+
+
+@pytest.mark.parametrize("totals", [False, True])
+@pytest.mark.parametrize("sample", [False, True])
+@pytest.mark.parametrize("name", ["gym:CartPole-v1", "gym:Taxi-v4"])
+def test_rollout_gives_what_play_gives(name, sample, totals):
+    with hosted(name) as sim, sim.play() as stream:
+        env = sim.environment
+        columns = env.signal_names + ([] if totals else list(env.observed))
+        episodes = sim.episodes(Series(0, "test").take(4), columns)
+        weights = np.random.default_rng(0).normal(size=(2, len(env.actions), len(env.features) + 1))
+        linear = LinearPolicies(weights / 10, np.array([0, 1, 1, 0]), sample)
+        rolled = Rollouts.join(list(sim.client.rollout(env, episodes, linear, totals)))
+        plain = Encoding([Feature(name) for name in env.feature_names])
+        actor = Policies(plain, linear.weights, linear.players, sample)
+        stepped = play_out(stream, episodes, actor, totals, lambda steps: None)
+    np.testing.assert_equal(vars(rolled), vars(stepped))
 
 
 def test_nested_observations_info_options_and_action_numbers():

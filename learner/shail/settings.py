@@ -65,7 +65,9 @@ def default_episodes(environment: Environment) -> int:
     """How many episodes judge a policy. What a simulator offers hints at what they cost."""
     if environment.test_episodes:
         return min(environment.test_episodes, 10_000)
-    return 1000 if environment.rollout else 100 if environment.max_batch > 1 else 20
+    if environment.rollout and environment.max_batch >= 1000:
+        return 1000
+    return 100 if environment.max_batch > 1 else 20
 
 
 def choose_score(

@@ -10,6 +10,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 from gymnasium.envs.registration import EnvSpec
+from msgspec import structs
 
 from shail_protocol.environment import Environment, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
@@ -18,6 +19,7 @@ from shail_protocol.plugins import blamed_on, load_module
 from shail_simulator.outside import gym_options, gym_spaces
 from shail_simulator.outside.gym_vector import vector_world
 from shail_simulator.outside.single import SingleWorld, short_seed
+from shail_simulator.outside.single_rollout import RollingWorld, can_roll_out
 from shail_simulator.world import Builder, World
 
 UNLIMITED_HORIZON = 1000
@@ -146,7 +148,12 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
         legal=legal,
     )
     world = SingleWorld(environment, partial(GymSingle, recipe), extra_bytes, [single])
-    return vector_world(world, recipe) or world
+    if vector := vector_world(world, recipe):
+        return vector
+    numbers_a_row = len(features) + len(environment.signals) + len(environment.actions)
+    if extra_bytes or not can_roll_out(seconds_a_step, horizon, numbers_a_row):
+        return world
+    return RollingWorld(structs.replace(environment, rollout=True), world.make, idle=[single])
 
 
 def _try_out(single: GymSingle, horizon: int) -> tuple[list[gym_spaces.Path], float]:

@@ -108,12 +108,12 @@ def checked_column(environment: Environment, name: str, rows: Any, time: int) ->
         column = column.reshape(len(column), -1)
         if column.shape[1] != len(environment.features):
             raise UserCodeError(
-                f"{environment.name} gave {column.shape[1]} features at step {time}. "
+                f"{environment.name} gave {column.shape[1]} features by step {time}. "
                 f"Give the {len(environment.features)} that it declares."
             )
     if column.dtype.kind == "f" and not np.isfinite(column).all():
         raise UserCodeError(
-            f"{environment.name} gave NaN or an infinity for {name} at step {time}. "
+            f"{environment.name} gave NaN or an infinity for {name} by step {time}. "
             "Give finite numbers."
         )
     return column
