@@ -28,7 +28,7 @@ class Watchdog:
     def __init__(self, timeout: float) -> None:
         self._timeout, self._lock, self._closed = timeout, Lock(), Event()
         self._waits: dict[Any, tuple[float, Tick]] = {}
-        self._verdicts: dict[Any, Exception] = {}
+        self._verdicts: dict[Any, BaseException] = {}
         self._clock = 0.0
         Thread(target=self._watch, daemon=True).start()
 
@@ -63,6 +63,6 @@ class Watchdog:
             tick(0)
             if self._clock > deadline:
                 raise Overdue
-        except Exception as verdict:
+        except BaseException as verdict:  # Whatever `tick` raises belongs to the waiting thread.
             self._verdicts[call] = verdict
             call.cancel()
