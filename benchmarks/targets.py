@@ -106,7 +106,7 @@ def shapings(folder: Path) -> None:
 
 def optimum(folder: Path) -> None:
     """L* against a long run of another optimiser, with clean and with noisy labels."""
-    for env, count in ("cartpole", 400), ("driving", 400), ("driving", 1600), ("handwriting", 1600):
+    for env, count in ("cartpole", 400), ("driving", 400), ("driving", 1600):
         with shail.connect(env) as sim:
             shortfalls = [
                 _shortfall(sim, count, noise, seed) for noise in (0, 0.1) for seed in SEEDS[:2]

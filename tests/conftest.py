@@ -1,6 +1,7 @@
 """One real server, on a free loopback port, for all the tests that only need the domains."""
 
 import os
+import signal
 import subprocess
 import sys
 
@@ -17,6 +18,8 @@ settings.load_profile("seeded")
 for variable in "SHAIL_SIMULATOR", "SHAIL_TOKEN", "SHAIL_CA_FILE":
     os.environ.pop(variable, None)
 threadpool_limits(1)  # The tests run two at a time, and their fits are small.
+# A background job ignores Ctrl-C, and so would the commands that the tests send it to.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

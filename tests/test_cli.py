@@ -67,6 +67,7 @@ def test_a_run_folder_never_causes_an_import(cli, cartpole_run, tmp_path):
         settings["environment"]["name"] = name
         (tmp_path / "run/settings.json").write_text(json.dumps(settings))
         assert f"--env {name}" in cli("evaluate", "run", fails=True).stderr
+    settings["environment"]["name"] = "cartpole"
     settings["options"] = {"inner": "trap:Trap-v0"}
     (tmp_path / "run/settings.json").write_text(json.dumps(settings))
     assert "--env-option inner" in cli("train", "cartpole", "--from", "run", fails=True).stderr

@@ -53,7 +53,8 @@ def record(
     from shail_viewer.window import require_display
 
     options = parse_pairs("--env-option", env_option)
-    number("--speed", speed, SLOWEST, FASTEST)
+    if speed is not None:
+        number("--speed", speed, SLOWEST, FASTEST)
     require_display("Record on a machine with a screen: --simulator reaches a distant simulator.")
     with (
         connect_with_pictures(env, simulator, options, horizon, timeout) as sim,
