@@ -105,6 +105,10 @@ class CrossValidation:
             best = np.flatnonzero(merit == merit.max())[-1]
             if _lead(trials[best], trials[-1]) > 3 and own_accuracy > 0.95:
                 break  # This is overfitting, and lighter penalties would only add to it.
+        if pairs.inputs.size > HUGE:  # Two folds are noisy, so take the heaviest of the near best.
+            best = next(
+                k for k in np.flatnonzero(merit >= 0) if _lead(trials[best], trials[k]) < 1.5
+            )
         # A fit that stops at its tolerance depends on its start, so the last one goes on from here.
         self.model, self._right = fitted[best], trials[best]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from shail_simulator.outside.single import Single, SingleWorld, checked_column, 
 STEPS_A_JOB = 5000
 """With quick steps this is well within a reply's deadline. It bounds the horizon too."""
 QUICK_SECONDS = 0.0003
+
+_ONE_AT_A_TIME = Lock()
+"""Two threads of plain Python only fight over the interpreter."""
 
 
 def can_roll_out(seconds_a_step: float, horizon: int, numbers_a_row: int) -> bool:
@@ -34,7 +38,7 @@ class RollingWorld(SingleWorld):
             yield partial(self._roll_out, episodes[part], policies[part], totals)
 
     def _roll_out(self, episodes: Episodes, policies: LinearPolicies, totals: bool) -> Rollouts:
-        with blamed_on(self.environment.name):
+        with _ONE_AT_A_TIME, blamed_on(self.environment.name):
             single = self.borrow()
             try:
                 played = [
