@@ -136,7 +136,7 @@ def _choose(seeds: Seeds, words: int) -> Integers:
     series, counts = seeds >> np.uint64(32), (seeds % np.uint64(2**32)).astype(np.int64)
     stride = strides[(draw(series, 0) * len(strides)).astype(np.int64)]
     first: Integers = (draw(series, 1) * words).astype(np.int64)
-    return shuffled[(first + counts * stride) % words]
+    return np.asarray(shuffled[(first + counts * stride) % words])
 
 
 @cache
