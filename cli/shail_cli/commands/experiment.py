@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from shail_cli.imports import heavy_imports
 from shail_cli.options import Address, Json, Timeout
 from shail_protocol import REPLY_SECONDS
 from shail_protocol.errors import ShailError
@@ -44,9 +45,10 @@ def experiment(
     as_json: Json = False,
 ) -> None:
     """Draw learning curves. The same command again carries on where it stopped."""
-    from shail.experiments.running import Tally, run_experiment
-    from shail_cli import experiment_output
-    from shail_cli.output import err, say, showing
+    with heavy_imports():
+        from shail.experiments.running import Tally, run_experiment
+        from shail_cli import experiment_output
+        from shail_cli.output import err, say, showing
 
     if show:
         return experiment_output.print_file(name)

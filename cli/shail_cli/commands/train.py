@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from shail_cli.imports import heavy_imports
 from shail_cli.options import (
     Address,
     Columns,
@@ -109,12 +110,13 @@ def train(
     given = {name: value for name, value in choices.items() if value is not None}
 
     with Launch([env], simulator, timeout, options, workers) as launch:
-        from shail.interrupts import Interrupted, Unfinished
-        from shail.run import require_room
-        from shail.training import Progress
-        from shail_cli.delivery import deliver, new_folder, status
-        from shail_cli.loading import read_demonstrations
-        from shail_cli.output import showing
+        with heavy_imports():
+            from shail.interrupts import Interrupted, Unfinished
+            from shail.run import require_room
+            from shail.training import Progress
+            from shail_cli.delivery import deliver, new_folder, status
+            from shail_cli.loading import read_demonstrations
+            from shail_cli.output import showing
 
         require_room(output or new_folder(env), force)
         progress = Progress("starting the simulator")
