@@ -5,6 +5,7 @@ from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
+from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 
 from shail.likelihood import Pairs
@@ -15,7 +16,7 @@ INVERSE_PENALTIES = np.logspace(-1.5, 3, 10)
 FOLDS = 5
 MOST_VALIDATION_PAIRS = 20_000
 HUGE = 4 * 10**6
-"""Numbers in the inputs. With more, only two of the folds are held out."""
+"""Numbers in the inputs. With more, two folds are all that we can afford to hold out."""
 FEWEST_PAIRS_TO_DOUBT = 100
 """Below this, held-out pairs are too few to overrule the paper's floor."""
 
@@ -31,7 +32,8 @@ class Fits:
 
 
 def fit(pairs: Pairs, actions: int, reference: str, slack: float) -> Fits:
-    with warnings.catch_warnings():
+    unchecked = config_context(assume_finite=True, skip_parameter_validation=True)
+    with unchecked, warnings.catch_warnings():
         # With no penalty the optimum is often at infinity, and with few pairs each may have
         # an action of its own. Both are expected here.
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -71,9 +73,10 @@ class CrossValidation:
         self.model, self._right = penalised_model().set_params(C=INVERSE_PENALTIES[-1]), None
         count = min(FOLDS, len(pairs))
         fold = np.arange(len(pairs)) * count // len(pairs)
-        self._held_out = [fold == k for k in range(2 if pairs.inputs.size > HUGE else count)]
+        huge = pairs.inputs.size > HUGE
+        self._held_out = [fold == k for k in range(2 if huge else count)]
         if count > 1:
-            self._choose()
+            self._choose(cautious=huge)
 
     def penalty_helps(self) -> bool:
         """Whether the fit with no penalty clearly gets fewer held-out pairs right."""
@@ -86,7 +89,8 @@ class CrossValidation:
                 break  # So clear that more folds are a waste.
         return lead > 2
 
-    def _choose(self) -> None:
+    def _choose(self, cautious: bool) -> None:
+        """Few folds are noisy, so a cautious choice is the heaviest penalty near the best."""
         pairs, shown = self._pairs, self._pairs.actions[np.any(self._held_out, axis=0)]
         rarity = 1 / np.bincount(shown)[shown]
         models, fitted = [penalised_model() for _ in self._held_out], []
@@ -105,7 +109,7 @@ class CrossValidation:
             best = np.flatnonzero(merit == merit.max())[-1]
             if _lead(trials[best], trials[-1]) > 3 and own_accuracy > 0.95:
                 break  # This is overfitting, and lighter penalties would only add to it.
-        if pairs.inputs.size > HUGE:  # Two folds are noisy, so take the heaviest of the near best.
+        if cautious:
             best = next(
                 k for k in np.flatnonzero(merit >= 0) if _lead(trials[best], trials[k]) < 1.5
             )

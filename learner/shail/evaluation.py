@@ -7,6 +7,7 @@ from math import inf
 
 import msgspec
 import numpy as np
+from scipy.special import softmax
 
 from shail.actors import Actor, Expert, ExpertFunction, Policies
 from shail.arguments import require_kind, whole_number
@@ -62,13 +63,11 @@ class Judge:
         training, test = self.training_pairs, self.test_pairs
         if not isinstance(player, Policy):
             return Result(1.0 if training.expert else None, 1.0 if test and test.expert else None)
-        result = Result()
-        for pairs, field in (training, "train_accuracy"), (test, "test_accuracy"):
-            if pairs:
-                right = player.predict(pairs.features, pairs.legal) == pairs.actions
-                setattr(result, field, float(right.mean()))
-        result.recall = _recall(player, test or training)
-        return result
+        accuracy, recall = _match(player, training)
+        if not test:
+            return Result(accuracy, recall=recall)
+        test_accuracy, recall = _match(player, test)
+        return Result(accuracy, test_accuracy, recall=recall)
 
     def measure(self, player: Player, episodes: int, budget: Budget) -> Result:
         result = self.accuracies(player)
@@ -105,10 +104,8 @@ class Judge:
         if not (chunks := list(self._chunks(player, count, columns, False, budget))):
             return None
         rollouts = Rollouts.join(chunks)
-        steps, rewards = (
-            Steps.of(environment, rollouts),
-            {"shaping": self.shaping, "score": self.score},
-        )
+        steps = Steps.of(environment, rollouts)
+        rewards = {"shaping": self.shaping, "score": self.score}
         return Replay(rollouts, {name: r.of_steps(steps) for name, r in rewards.items() if r})
 
     def _chunks(
@@ -132,15 +129,14 @@ def _actor(player: Player, episodes: int) -> Actor:
     return Policies(player.encoding, player.weights[None], everyone, player.sample, player.repeat)
 
 
-def _recall(policy: Policy, pairs: Demonstrations) -> dict[str, float]:
-    """For each action shown, how often the policy takes it where the teacher did."""
-    shown = pairs.actions - policy.first_action
-    if policy.sample:
-        hits = policy.predict_proba(pairs.features, pairs.legal)[np.arange(len(pairs)), shown]
-    else:
-        hits = policy.predict(pairs.features, pairs.legal) == pairs.actions
+def _match(policy: Policy, pairs: Demonstrations) -> tuple[float, dict[str, float]]:
+    """The accuracy; and for each action shown, how often the policy takes it where it was shown."""
+    logits, shown = policy.logits(pairs.features, pairs.legal), pairs.actions - policy.first_action
+    right = logits.argmax(axis=1) == shown
+    hits = softmax(logits, axis=1)[np.arange(len(pairs)), shown] if policy.sample else right
     counts, totals = np.bincount(shown), np.bincount(shown, hits)
-    return {policy.actions[a]: float(totals[a] / counts[a]) for a in np.flatnonzero(counts)}
+    recall = {policy.actions[a]: float(totals[a] / counts[a]) for a in np.flatnonzero(counts)}
+    return float(right.mean()), recall
 
 
 def evaluate(

@@ -14,6 +14,7 @@ from shail.run import Run
 from shail.seeds import generator
 from shail.settings import Settings
 from shail.simulator import Simulator
+from shail.solvers.paper import PUBLISHED
 from shail_protocol.episodes import Floats
 
 
@@ -29,7 +30,9 @@ def pose(
     rng = generator(settings.seed, "basis")
     basis = fit_basis(settings.features, environment, demos.features, rng)
     pairs = Pairs(basis(demos.features), demos.actions - environment.first_action, demos.legal)
-    fits = cloning.fit(pairs, len(environment.actions), settings.reference, settings.slack)
+    as_published = settings.reference == "auto" and settings.method in PUBLISHED
+    reference = "max-likelihood" if as_published else settings.reference
+    fits = cloning.fit(pairs, len(environment.actions), reference, settings.slack)
     start = _carried_over(earlier, basis, demos) if earlier else fits.cloned
     sample = settings.act == "sample" or (settings.act == "auto" and _idles(pairs, fits.cloned))
     return Problem(

@@ -1,6 +1,7 @@
 """Everything that decides a run, other than its demonstrations."""
 
-from typing import Any
+from collections.abc import Callable
+from math import inf
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -15,17 +16,45 @@ REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
 WAYS_TO_ACT = ("auto", "greedy", "sample")
 MOST_EPISODES = 10**9
-_RANGES: dict[str, Any] = {
-    "slack": (number, 1e-4, 100),
-    "action_delay": (whole_number, 0, 10**6),
-    "action_repeat": (whole_number, 1, 10**6),
-    "max_steps": (whole_number, 0, 10**15),
-    "max_seconds": (number, 0, 10**9),
-    "eval_episodes": (whole_number, 0, MOST_EPISODES),
-}
 
 
-class Settings(Struct, frozen=True, kw_only=True):
+class Recipe(Struct, frozen=True, kw_only=True):
+    """How to train. A run's settings and an experiment's file both hold one."""
+
+    slack: float = 0.01
+    reference: str = "auto"
+    features: str = "linear"
+    act: str = "auto"
+    action_delay: int = 0
+    action_repeat: int = 1
+    max_steps: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.reference not in REFERENCES:
+            raise UnknownNameError.among("reference", self.reference, REFERENCES)
+        if self.features not in FEATURE_MAPS:
+            raise UnknownNameError.among("feature map", self.features, FEATURE_MAPS)
+        if self.act not in WAYS_TO_ACT:
+            raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
+        self._check("slack", number, 1e-4, 100)
+        self._check("action_delay", whole_number, 0, 10**6)
+        self._check("action_repeat", whole_number, 1, 10**6)
+        if self.max_steps is not None:
+            self._check("max_steps", whole_number, 0, 10**15)
+
+    @property
+    def step_limit(self) -> float:
+        return inf if self.max_steps is None else self.max_steps
+
+    def _check(self, name: str, kind: Callable[..., float], low: float, high: float) -> None:
+        """Refuse a field that is out of range, and make it a plain Python number."""
+        force_setattr(self, name, kind(name, getattr(self, name), low, high))
+
+
+DEFAULT = Recipe()
+
+
+class Settings(Recipe, frozen=True, kw_only=True):
     environment: Environment
     options: dict[str, str] = {}
     method: str = "shail"
@@ -35,27 +64,15 @@ class Settings(Struct, frozen=True, kw_only=True):
     score_per_step: bool = False
     expert: str | None = None
     had_test_demos: bool = False
-    slack: float = 0.01
-    reference: str = "auto"
-    features: str = "linear"
-    act: str = "auto"
-    action_delay: int = 0
-    action_repeat: int = 1
-    max_steps: int | None = None
     max_seconds: float | None = None
     eval_episodes: int = 1000
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if self.reference not in REFERENCES:
-            raise UnknownNameError.among("reference", self.reference, REFERENCES)
-        if self.features not in FEATURE_MAPS:
-            raise UnknownNameError.among("feature map", self.features, FEATURE_MAPS)
-        if self.act not in WAYS_TO_ACT:
-            raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
-        for name, (check, low, high) in _RANGES.items():
-            if (value := getattr(self, name)) is not None or not name.startswith("max_"):
-                force_setattr(self, name, check(name, value, low, high))
+        super().__post_init__()
+        self._check("eval_episodes", whole_number, 0, MOST_EPISODES)
+        if self.max_seconds is not None:
+            self._check("max_seconds", number, 0, 10**9)
 
     def retime(self, demos: Demonstrations) -> Demonstrations:
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)

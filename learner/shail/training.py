@@ -1,9 +1,11 @@
 """From demonstrations and a shaping reward to a run: fit, search, then judge."""
 
 import time
+from copy import copy
 from dataclasses import dataclass, field
 from math import inf
 
+import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shail.actors import ExpertFunction, find_expert
@@ -16,10 +18,9 @@ from shail.posing import pose
 from shail.problem import Problem
 from shail.rewards import RewardFunction, shaping_reward
 from shail.run import Result, Run, Summary
-from shail.settings import Settings, choose_score, default_episodes
+from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulator import Simulator
 from shail.solvers import Solver, UserSolver, find_solver
-from shail.solvers.paper import PUBLISHED
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, SimulatorError
 
@@ -47,12 +48,12 @@ def train(
     expert: str | ExpertFunction | None = None,
     test_demos: Demonstrations | None = None,
     method: str | UserSolver = "shail",
-    slack: float = 0.01,
-    reference: str = "auto",
-    features: str = "linear",
-    act: str = "auto",
-    action_delay: int = 0,
-    action_repeat: int = 1,
+    slack: float = DEFAULT.slack,
+    reference: str = DEFAULT.reference,
+    features: str = DEFAULT.features,
+    act: str = DEFAULT.act,
+    action_delay: int = DEFAULT.action_delay,
+    action_repeat: int = DEFAULT.action_repeat,
     max_steps: int | None = None,
     max_seconds: float | None = None,
     eval_episodes: int | None = None,
@@ -85,7 +86,7 @@ def train(
         expert=expert_name,
         had_test_demos=test_demos is not None,
         slack=slack,
-        reference="max-likelihood" if method in PUBLISHED and reference == "auto" else reference,
+        reference=reference,
         features=features,
         act=act,
         action_delay=action_delay,
@@ -109,8 +110,17 @@ def train(
         progress.stage = "fitting the demonstrations"
         with ctrl_c_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = pose(sim, judge.training_pairs, reward, settings, start_from)
-        deadline = started + SEARCH_SHARE * seconds
-        problem.budget = Budget(inf if settings.max_steps is None else settings.max_steps, deadline)
+        problem.budget = Budget(settings.step_limit, started + SEARCH_SHARE * seconds)
+
+        def cut_short(cause: str) -> Run:
+            """The run so far, with only such results as need no simulator."""
+            progress.stopped_by = cause
+            run = _unjudged_run(problem, progress, judge, demos, started)
+            run.summary.results.update(
+                policy=judge.accuracies(run.policy), il=judge.accuracies(run.il)
+            )
+            return run
+
         try:
             search(problem, solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
@@ -118,14 +128,12 @@ def train(
         except KeyboardInterrupt:
             if progress.best is None:
                 raise
-            progress.stopped_by = "interrupt"
-            raise Interrupted(_unjudged_run(problem, progress, judge, demos, started)) from None
+            raise Interrupted(cut_short("interrupt")) from None
         except ShailError as error:
             lost = isinstance(error, SimulatorError)
             if progress.best is None or not (lost or progress.curve):
                 raise  # A faulty reward that stops the search at once leaves nothing worth keeping.
-            progress.stopped_by = "simulator_error" if lost else "error"
-            run = _unjudged_run(problem, progress, judge, demos, started)
+            run = cut_short("simulator_error" if lost else "error")
             raise Unfinished(str(error), run) from error.__cause__
     run.summary.seconds = time.monotonic() - started
     return run
@@ -147,7 +155,6 @@ def search(problem: Problem, solver: Solver, progress: Progress) -> None:
 def _unjudged_run(
     problem: Problem, progress: Progress, judge: Judge, demos: Demonstrations, started: float
 ) -> Run:
-    """The run, with only such results as need no simulator."""
     settings, fits = judge.settings, problem.fits
     if progress.best is None:
         raise ShailError(
@@ -173,11 +180,7 @@ def _unjudged_run(
         seconds=time.monotonic() - started,
         stopped_by=progress.stopped_by,
         curve=progress.curve,
-        results={
-            "policy": judge.accuracies(policy),
-            "il": judge.accuracies(il),
-            "expert": Result(),
-        },
+        results={who: Result() for who in ("policy", "il", "expert")},
     )
     return Run(policy, il, demos, settings, summary, {})
 
@@ -193,7 +196,9 @@ def _judge(
         return progress.budget
 
     episodes = run.settings.eval_episodes
-    players: dict[str, Player] = {"policy": run.policy, "il": run.il}
+    players: dict[str, Player] = {"policy": run.policy}
+    if not np.array_equal(run.il.weights, run.policy.weights):
+        players["il"] = run.il
     if expert:
         players["expert"] = find_expert(expert, run.settings.environment)
         judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 5))
@@ -203,3 +208,7 @@ def _judge(
     for index, (who, player) in enumerate(players.items()):
         if replay := judge.replay(player, episodes, share("recording", len(players) - index)):
             run.replays[who] = replay
+    if "il" not in players:  # The policy is cloning's own, so it was judged for both.
+        run.summary.results["il"] = copy(run.summary.results["policy"])
+        if "policy" in run.replays:
+            run.replays["il"] = run.replays["policy"]

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from shail.demonstrations import MOST_PAIRS
+from shail.settings import Recipe
 from shail.solvers import METHODS
 from shail.solvers.paper import PUBLISHED
 from shail.solvers.paper_optimizer import Tuning
@@ -47,7 +48,7 @@ class Published(Tuning, frozen=True, kw_only=True):
     repeats: Repeats | None = None
 
 
-class Experiment(Struct, frozen=True, kw_only=True):
+class Experiment(Recipe, frozen=True, kw_only=True):
     environment: str
     pairs: Counts
     methods: Annotated[tuple[str, ...], Meta(min_length=1)] = ("shail", "il")
@@ -62,17 +63,11 @@ class Experiment(Struct, frozen=True, kw_only=True):
     columns: str | None = None
     shaping: str | None = None
     score: str | None = None
-    slack: float = 0.01
-    reference: str = "auto"
-    features: str = "linear"
-    act: str = "auto"
-    action_delay: int = 0
-    action_repeat: int = 1
-    max_steps: int | None = None
     eval_episodes: Annotated[int, Meta(ge=1)] | None = None
     published: Published = field(default_factory=Published)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         for method in self.methods:
             if method not in (*METHODS, "expert") and not names_code(method):
                 raise UnknownNameError.among("method", method, [*METHODS, "module:function"])

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from math import inf
 from typing import Literal
 
 import msgspec
@@ -153,24 +152,19 @@ class _Bench:
         ]
 
     def _settings(self, cell: Cell) -> Settings:
-        settings, seed = self._setup.settings, seed_of(self._setup.experiment, cell.repeat)
-        reference = "max-likelihood" if cell.method in PUBLISHED else settings.reference
-        return msgspec.structs.replace(settings, seed=seed, reference=reference)
+        seed = seed_of(self._setup.experiment, cell.repeat)
+        return msgspec.structs.replace(self._setup.settings, method=cell.method, seed=seed)
 
     def _problem(self, cell: Cell) -> tuple[Problem, float]:
         """A fresh problem, and the seconds that its fit took."""
-        settings, key, sim = (
-            self._settings(cell),
-            (cell.pairs, cell.repeat),
-            _simulator(self._setup),
-        )
+        settings, sim = self._settings(cell), _simulator(self._setup)
+        key = cell.pairs, cell.repeat
         if key not in self._posed:
             started = time.monotonic()
             problem = pose(sim, settings.retime(self._demos[cell]), self._shaping, settings)
             self._posed[key] = problem, time.monotonic() - started
         problem, seconds = self._posed[key]
-        budget = Budget(inf if settings.max_steps is None else settings.max_steps)
-        return replace(problem, simulator=sim, budget=budget), seconds
+        return replace(problem, simulator=sim, budget=Budget(settings.step_limit)), seconds
 
     def _solve(self, method: str, problems: Sequence[Problem]) -> list[Floats | None]:
         if method not in PUBLISHED:

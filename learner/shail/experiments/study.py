@@ -18,7 +18,7 @@ from shail.experiments.user_code import UserCode
 from shail.readers import load_demonstrations
 from shail.rewards import Reward, shaping_reward
 from shail.seeds import generator
-from shail.settings import Settings, choose_score, default_episodes
+from shail.settings import Recipe, Settings, choose_score, default_episodes
 from shail.simulator import Simulator
 from shail.solvers import METHODS
 from shail.solvers.paper import PUBLISHED
@@ -138,14 +138,8 @@ def _settings(experiment: Experiment, sim: Simulator, expert: str | None) -> Set
         options=sim.options,
         score=score,
         score_per_step=score_per_step,
-        slack=experiment.slack,
-        reference=experiment.reference,
-        features=experiment.features,
-        act=experiment.act,
-        action_delay=experiment.action_delay,
-        action_repeat=experiment.action_repeat,
-        max_steps=experiment.max_steps,
         eval_episodes=experiment.eval_episodes or default_episodes(environment),
+        **{name: getattr(experiment, name) for name in Recipe.__struct_fields__},
     )
 
 
