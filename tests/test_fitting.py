@@ -6,14 +6,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import minimize
 from scipy.stats import sem, t
+from sklearn.kernel_approximation import Nystroem
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 
 from shail import cloning
+from shail.basis import fit_basis
 from shail.feature_maps import Poly2, Rbf, with_constant
 from shail.likelihood import Pairs
+from shail.regression import maximise_likelihood, regress
 from shail.statistics import Ratio
 from shail.whitening import Whitening
 
@@ -65,6 +68,22 @@ def test_the_best_likelihood_is_the_true_optimum(actions, masked):
     assert fits.floor == pytest.approx(fits.best_log_likelihood - 3)
 
 
+def test_repeated_pairs_count_as_often_as_they_occur():
+    rng = np.random.default_rng(0)
+    pairs = noisy_pairs(rng, 60)[rng.geometric(0.05, 25_000) % 60]
+
+    def plain_fit(inverse_penalty):
+        model = LogisticRegression(C=inverse_penalty, tol=1e-8)
+        model.fit(pairs.inputs[:, :-1], pairs.actions)
+        return np.c_[model.coef_, model.intercept_]
+
+    penalised = regress(pairs, 3, LogisticRegression(C=0.001, tol=1e-8))
+    np.testing.assert_allclose(penalised, plain_fit(0.001), atol=1e-4)
+    assert pairs.log_likelihood(maximise_likelihood(pairs, 3)) == pytest.approx(
+        pairs.log_likelihood(plain_fit(np.inf)), abs=0.1
+    )
+
+
 def test_contradictions_in_separable_pairs_cost_exactly_their_entropy():
     inputs = with_constant(np.array([[-2.0], [-1], [0], [0], [0], [1], [2]]))
     fits = cloning.fit(Pairs(inputs, np.array([0, 0, 0, 2, 2, 2, 2])), 4, "auto", 0.01)
@@ -109,6 +128,26 @@ def test_the_feature_maps_are_scikit_learns():
     )
     expected = with_constant(np.c_[z, rbf_kernel(z, centres, gamma=0.3)])
     np.testing.assert_allclose(Rbf(mean, scale, centres, 0.3)(features), expected)
+
+
+def test_the_rbf_basis_is_scikit_learns_nystroem(cartpole):
+    rng = np.random.default_rng(0)
+    states, fresh = rng.normal(size=(2, 30, 4))
+    basis = fit_basis("rbf", cartpole.environment, states, rng)
+    rbf = basis.encoding.feature_map
+    nystroem = Nystroem(gamma=rbf.gamma, n_components=30, random_state=0).fit(rbf.centres)
+    expected = nystroem.transform((fresh - rbf.mean) / rbf.scale) / np.sqrt(rbf.gamma)
+    found = basis(fresh)[:, 4:-1]
+    np.testing.assert_allclose(found[:, nystroem.component_indices_], expected, atol=1e-8)
+
+
+def test_a_basis_on_many_blocks_of_states_is_standardised(cartpole):
+    rng = np.random.default_rng(0)
+    states = np.sort(rng.random((600_000, 4)), axis=0)
+    states[:-1, 0] = states[:-1, 0].round()  # Only the last block shows that this is no flag.
+    expected = with_constant((states - states.mean(axis=0)) / states.std(axis=0))
+    found = fit_basis("linear", cartpole.environment, states, rng)(states)
+    assert np.abs(found - expected).max() < 1e-9
 
 
 @given(seeds, st.integers(2, 60))

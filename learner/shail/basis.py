@@ -5,10 +5,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from scipy.linalg import block_diag
 from scipy.spatial.distance import pdist
-from sklearn.kernel_approximation import Nystroem
+from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import StandardScaler
 
+from shail.blocks import blocks_of, by_blocks
 from shail.encoding import Encoding
 from shail.feature_maps import Poly2, Rbf
 from shail_protocol.environment import Environment
@@ -31,7 +33,8 @@ class Basis:
     """How far each input but the constant can range, where the simulator declares that."""
 
     def __call__(self, features: Floats) -> Floats:
-        return np.ascontiguousarray(self.encoding(features) @ self.mixing)
+        width = self.mixing.shape[0]
+        return by_blocks(lambda rows: self.encoding(rows) @ self.mixing, features, width)
 
     def fold(self, weights: Floats) -> Floats:
         """From weights (..., inputs) in this basis to weights on the bare encoding."""
@@ -41,8 +44,10 @@ class Basis:
 
 def standardisation(features: Floats) -> tuple[Floats, Floats]:
     """Each column's mean and scale. Columns of 0s and 1s are left as they are."""
-    scaler = StandardScaler().fit(features)
-    flags = ((features == 0) | (features == 1)).all(axis=0)
+    scaler, flags = StandardScaler(), np.ones(features.shape[1], bool)
+    for block in blocks_of(features, features.shape[1]):
+        scaler.partial_fit(block)
+        flags &= ((block == 0) | (block == 1)).all(axis=0)
     return np.where(flags, 0.0, scaler.mean_), np.where(flags, 1.0, scaler.scale_)
 
 
@@ -58,34 +63,34 @@ def fit_basis(
             f"{pairs:,} pairs with {inputs:,} {kind} inputs each are over the limit of "
             f"{MOST_NUMBERS:,} numbers. Use fewer pairs, or a smaller --features."
         )
-    features = plain.expand(features)
-    mean, scale = standardisation(features)
+    columns = plain.expand(features)
+    mean, scale = standardisation(columns)
     if kind == "linear":
-        spans = [
-            0.0 if f.high is None or f.low is None else f.high - f.low
-            for f in environment.features
-            for _ in f.categories or [f]
-        ]
-        blocks: Any = [
-            [sparse.diags_array(1 / scale), None],
-            [-mean[None] / scale, np.ones((1, 1))],
-        ]
-        return Basis(plain, sparse.block_array(blocks, format="csc"), np.array(spans) / scale)
+        return _linear_basis(plain, mean, scale)
     if kind == "poly2":
-        return Basis(
-            Encoding(plain.features, Poly2(mean, scale)), sparse.eye_array(inputs, format="csc")
-        )
+        unmixed = sparse.eye_array(inputs, format="csc")
+        return Basis(Encoding(plain.features, Poly2(mean, scale)), unmixed)
+    return _rbf_basis(plain, mean, scale, columns[rng.permutation(pairs)[:centres]])
 
-    z = (features - mean) / scale
-    distances = pdist(z[rng.permutation(pairs)[:500]], "sqeuclidean")
+
+def _linear_basis(plain: Encoding, mean: Floats, scale: Floats) -> Basis:
+    """The standardisation is all in the mixing, so that a policy acts on the bare features."""
+    spans = np.array(
+        [0 if f.high is None or f.low is None else f.high - f.low for f in plain.features]
+    )
+    blocks: Any = [[sparse.diags_array(1 / scale), None], [-mean[None] / scale, np.ones((1, 1))]]
+    return Basis(plain, sparse.block_array(blocks, format="csc"), spans[plain.sources] / scale)
+
+
+def _rbf_basis(plain: Encoding, mean: Floats, scale: Floats, states: Floats) -> Basis:
+    """Nystroem's features: kernels on the states, times their own kernel matrix to the power −½."""
+    centres, count = (states - mean) / scale, len(mean)
+    distances = pdist(centres[:500], "sqeuclidean")
     typical = float(np.median(distances[distances > 0])) if distances.any() else 1.0
-    kernel = Nystroem(gamma=1 / typical, n_components=centres, random_state=rng.integers(2**32))
-    kernel.fit(z)
+    # scikit-learn's Nystroem gives the same by an SVD, in three times as long.
+    values, axes = np.linalg.eigh(rbf_kernel(centres, gamma=1 / typical))
+    half = axes * np.abs(values).clip(1e-12) ** -0.25
     # The linear inputs carry the policy where no centre is near. They are scaled down, and the
     # kernel's up to the size of a linear basis, so that one range of penalties suits both.
-    mixing = np.eye(inputs)
-    mixing[:count, :count] *= LINEAR_SHARE
-    mixing[count:-1, count:-1] = kernel.normalization_.T * np.sqrt(typical)
-    return Basis(
-        Encoding(plain.features, Rbf(mean, scale, kernel.components_, 1 / typical)), mixing
-    )
+    mixing = block_diag(LINEAR_SHARE * np.eye(count), half @ half.T * np.sqrt(typical), np.eye(1))
+    return Basis(Encoding(plain.features, Rbf(mean, scale, centres, 1 / typical)), mixing)

@@ -116,7 +116,7 @@ class Demonstrations:
         return Demonstrations(
             np.concatenate([part.features for part in parts]),
             np.concatenate([part.actions for part in parts]),
-            np.concatenate([_starts(part.episodes) for part in parts]).cumsum() - 1,
+            np.concatenate([episode_starts(part.episodes) for part in parts]).cumsum() - 1,
             legal=legal,
             expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
             origins=Origins.join([part.origins for part in parts]),
@@ -132,7 +132,7 @@ class Demonstrations:
             return self
         both = Demonstrations.join([self, more])
         steps = np.column_stack([both.features + 0.0, both.actions])  # −0 + 0 is 0.
-        bounds = [*np.flatnonzero(_starts(both.episodes)).tolist(), len(both)]
+        bounds = [*np.flatnonzero(episode_starts(both.episodes)).tolist(), len(both)]
         episodes = {span: steps[slice(*span)].tobytes() for span in pairwise(bounds)}
         repeats = dict(_repeats(episodes, len(self)))
         # An episode that has grown keeps its place.
@@ -207,10 +207,11 @@ class Demonstrations:
 
 def number_episodes(labels: NDArray[Any]) -> Integers:
     """0, 1, 2, …: a new episode starts wherever the label changes."""
-    return np.asarray(_starts(labels).cumsum() - 1)
+    return np.asarray(episode_starts(labels).cumsum() - 1)
 
 
-def _starts(labels: NDArray[Any]) -> NDArray[np.bool_]:
+def episode_starts(labels: NDArray[Any]) -> NDArray[np.bool_]:
+    """Which pairs are the first of an episode."""
     return np.append(True, labels[1:] != labels[:-1])
 
 

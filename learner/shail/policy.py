@@ -9,6 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import ArrayLike
 
+from shail.blocks import by_blocks
 from shail.encoding import Encoding
 from shail.feature_maps import Array, FeatureMap
 from shail.storage import PathLike, read_json
@@ -18,9 +19,6 @@ from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError
 
 Features = ArrayLike | Mapping[str, Any]
-
-_NUMBERS_AT_ONCE = 2**21
-"""A wide feature map is applied to this many inputs at a time, which bounds its memory."""
 
 
 class Policy(Struct, frozen=True, eq=False, dict=True):
@@ -83,14 +81,12 @@ class Policy(Struct, frozen=True, eq=False, dict=True):
         return np.asarray(odds / odds.sum(axis=-1, keepdims=True))
 
     def logits(self, features: Features, legal: ArrayLike | None = None) -> Floats:
-        encoding = self.encoding
+        encoding, weights = self.encoding, self.weights
         array = encoding.numbers(features)
         if array.ndim == 1:
-            logits = self.weights.dot(encoding(array))
+            logits = weights.dot(encoding(array))
         else:
-            count = 1 + len(array) * self.weights.shape[1] // _NUMBERS_AT_ONCE
-            parts = np.array_split(array, count)
-            logits = np.concatenate([encoding(part) @ self.weights.T for part in parts])
+            logits = by_blocks(lambda rows: encoding(rows) @ weights.T, array, weights.shape[1])
         if legal is None:
             return np.asarray(logits)
         allowed = np.asarray(legal, bool)

@@ -8,10 +8,11 @@ from sklearn.linear_model import LogisticRegression
 
 from shail.likelihood import Pairs
 from shail.whitening import Whitening
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Floats, Integers
 
 _LARGE = 10**5
 """Numbers in the inputs. A penalised fit of more uses float32, which halves its time."""
+_FEW_PAIRS = 20_000
 
 
 def penalised_model() -> LogisticRegression:
@@ -19,35 +20,17 @@ def penalised_model() -> LogisticRegression:
     return LogisticRegression(max_iter=500, warm_start=True)
 
 
-def regress(pairs: Pairs, actions: int, model: LogisticRegression, rarity: float = 0) -> Floats:
-    """Fit the model, and give weights for all the actions, demonstrated or not.
-
-    An action never seen gets the others' mean logit less a constant, so it is never greedy, and
-    at most 1 in `rarity` times as likely. By default that is once more than the pairs.
-    """
-    seen = np.unique(pairs.actions)
-    rows = np.zeros((1, pairs.inputs.shape[1]))
-    if len(seen) > 1:
-        model.warm_start = model.warm_start and np.array_equal(
-            getattr(model, "classes_", seen), seen
-        )
-        # Centring changes nothing but the intercept, and L-BFGS converges sooner.
-        mean = pairs.inputs[:, :-1].mean(axis=0)
-        kind = np.float32 if np.inf > model.C and pairs.inputs.size > _LARGE else np.float64
-        model.fit((pairs.inputs[:, :-1] - mean).astype(kind, copy=False), pairs.actions)
-        rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
-        rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
-    weights = np.tile(rows.mean(axis=0), (actions, 1))
-    weights[:, -1] -= np.log((rarity or len(pairs) + 1) * max(actions - len(seen), 1))
-    weights[seen] = rows
-    return weights if pairs.legal is None else _restrict_to_legal(pairs, weights, model)
+def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
+    """Fit the model, and give weights for all the actions, demonstrated or not."""
+    return _fit(model, *_merge_repeats(pairs), actions, rarity=len(pairs) + 1)
 
 
 def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
     whitening = Whitening(pairs.inputs, ridge=1e-6)
     model = LogisticRegression(C=np.inf, tol=1e-6, max_iter=3000)
-    return whitening.restore(regress(whitening.pairs(pairs), actions, model, rarity=1e7))
+    distinct, counts = _merge_repeats(pairs)
+    return whitening.restore(_fit(model, whitening.pairs(distinct), counts, actions, rarity=1e7))
 
 
 def pull_towards_pairs(
@@ -66,6 +49,45 @@ def pull_towards_pairs(
     settings: Any = options
     found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=settings)
     return np.asarray(found.x.reshape(start.shape))
+
+
+def _merge_repeats(pairs: Pairs) -> tuple[Pairs, Integers | None]:
+    """The distinct pairs and how often each occurs, where that saves work.
+
+    A million driving pairs hold only ten thousand different ones.
+    """
+    if len(pairs) <= _FEW_PAIRS or pairs.legal is not None:
+        return pairs, None
+    states = (row.tobytes() for row in pairs.inputs)
+    keys = np.fromiter(map(hash, zip(states, pairs.actions.tolist(), strict=True)), np.int64)
+    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+    if 2 * len(firsts) > len(pairs):
+        return pairs, None
+    order = np.argsort(firsts)  # That of the hashes differs from one process to the next.
+    return pairs[firsts[order]], counts[order]
+
+
+def _fit(
+    model: LogisticRegression, pairs: Pairs, counts: Integers | None, actions: int, rarity: float
+) -> Floats:
+    """An action never seen gets the others' mean logit less a constant, so it is never greedy, and
+    at most 1 in `rarity` times as likely."""
+    seen, values = np.unique(pairs.actions), pairs.inputs[:, :-1]
+    rows = np.zeros((1, pairs.inputs.shape[1]))
+    if len(seen) > 1:
+        model.warm_start &= np.array_equal(getattr(model, "classes_", seen), seen)
+        # Centring changes nothing but the intercept, and L-BFGS converges sooner.
+        mean = np.average(values, axis=0, weights=counts)
+        kind = np.float32 if np.inf > model.C and pairs.inputs.size > _LARGE else np.float64
+        model.fit(
+            np.subtract(values, mean, out=np.empty(values.shape, kind)), pairs.actions, counts
+        )
+        rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
+        rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
+    weights = np.tile(rows.mean(axis=0), (actions, 1))
+    weights[:, -1] -= np.log(rarity * max(actions - len(seen), 1))
+    weights[seen] = rows
+    return weights if pairs.legal is None else _restrict_to_legal(pairs, weights, model)
 
 
 def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:

@@ -74,6 +74,11 @@ class Settings(Recipe, frozen=True, kw_only=True):
         if self.max_seconds is not None:
             self._check("max_seconds", number, 0, 10**9)
 
+    @property
+    def is_shaped(self) -> bool:
+        """Whether the method looks at the shaping reward."""
+        return self.method not in ("il", "il-paper")
+
     def retime(self, demos: Demonstrations) -> Demonstrations:
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)
 

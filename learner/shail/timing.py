@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shail.demonstrations import Demonstrations
+from shail.demonstrations import Demonstrations, episode_starts
 from shail_protocol.errors import ShailError
 
 IDLE_SHARE = 2 / 3
@@ -17,7 +17,7 @@ def retimed(demos: Demonstrations, delay: int, repeat: int, first_action: int) -
     if (delay, repeat) == (0, 1):
         return demos
     places = np.arange(len(demos))
-    starts = np.flatnonzero(np.append(True, demos.episodes[1:] != demos.episodes[:-1]))
+    starts = np.flatnonzero(episode_starts(demos.episodes))
     lengths = np.diff(starts, append=len(demos))
     times, ends = places - np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)
     kept = places[(times % repeat == 0) & (places + delay < ends)]

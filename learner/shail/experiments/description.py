@@ -55,7 +55,7 @@ class Experiment(Recipe, frozen=True, kw_only=True):
     repeats: Repeats = 10
     seed: Annotated[int, Meta(ge=0)] = 0
     simulator: str | None = None
-    options: dict[str, str | bool | int | float] = {}
+    options: dict[str, str | bool | int | float] = field(default_factory=dict)
     horizon: int | None = None
     expert: str | None = None
     demos: str | tuple[str, ...] = ()

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from shail.actors import find_expert
-from shail.demonstrations import Demonstrations
+from shail.demonstrations import Demonstrations, episode_starts
 from shail.experiments.description import Cell, Experiment, name_of
 from shail.experiments.jobs import Job, Row, Setup, seed_of
 from shail.experiments.user_code import UserCode
@@ -122,10 +122,8 @@ class Study:
         seed = seed_of(self.experiment, repeat)
         if not self._demos:
             return self._sim.demonstrate(self._most_pairs, self.setup.expert, seed)
-        episodes = self._demos.episodes
-        parts = np.split(
-            np.arange(len(episodes)), np.flatnonzero(episodes[1:] != episodes[:-1]) + 1
-        )
+        starts = np.flatnonzero(episode_starts(self._demos.episodes))
+        parts = np.split(np.arange(len(self._demos)), starts[1:])
         order = generator(seed, "demonstrations").permutation(len(parts))
         return self._demos[np.concatenate([parts[k] for k in order])[: self._most_pairs]]
 

@@ -2,6 +2,7 @@
 
 import csv
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
@@ -91,6 +92,21 @@ def _blocks(path: Path, lines: Iterable[str], layout: Layout) -> Iterator[Block]
         yield numbers, rows
 
 
+class _Pile:
+    """An array that grows in place. Joining blocks at the end would take twice the memory."""
+
+    def __init__(self) -> None:
+        self._bytes, self._rows = bytearray(), 0
+
+    def add(self, block: NDArray[Any]) -> None:
+        self._bytes += block.tobytes()
+        self._rows, self._last = self._rows + len(block), block
+
+    def array(self) -> NDArray[Any]:
+        shape = self._rows, *self._last.shape[1:]
+        return np.frombuffer(self._bytes, self._last.dtype).reshape(shape)
+
+
 class _Table:
     """Turns the cells of one file into numbers."""
 
@@ -104,15 +120,17 @@ class _Table:
         """The first cell with a decimal point, with a comma, and with an unmistakable comma."""
 
     def read(self, blocks: Iterable[Block]) -> Demonstrations:
-        parts, pairs = [], 0
+        piles: dict[str, _Pile] = defaultdict(_Pile)
+        pairs = 0
         for numbers, rows in blocks:
-            parts.append(self._convert(numbers, list(zip(*rows, strict=True))))
+            for name, array in self._convert(numbers, list(zip(*rows, strict=True))).items():
+                piles[name].add(array)
             pairs += len(rows)
             require_within_limits(self.path, pairs, pairs * len(self.columns.features))
-        if not parts:
+        if not pairs:
             raise no_steps(self.path)
         self._require_one_decimal_mark()
-        whole = {name: np.concatenate([p.pop(name) for p in parts]) for name in list(parts[0])}
+        whole = {name: pile.array() for name, pile in piles.items()}
         if "labels" in whole:
             episodes = number_episodes(whole["labels"])
         else:

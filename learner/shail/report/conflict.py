@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING, Literal, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from shail.feature_maps import with_constant
+from shail.blocks import by_blocks
+from shail.demonstrations import episode_starts
+from shail.encoding import Encoding
 
 if TYPE_CHECKING:
     from shail.run import Result, Run
@@ -19,7 +21,6 @@ SPENT = 0.9
 """The share of the slack past which a policy counts as being at the floor."""
 CLEAR_LEAD = 0.5
 """In standard deviations of an episode's shaping reward."""
-_UNSHAPED = ("il", "il-paper")
 _MOST_ROWS, _MOST_FEATURES = 4000, 300
 
 
@@ -38,7 +39,7 @@ class Conflict(NamedTuple):
 def weigh_conflict(run: "Run") -> Conflict:
     summary = run.summary
     policy, il, expert = (summary.results[who] for who in ("policy", "il", "expert"))
-    if summary.method in _UNSHAPED:
+    if not run.settings.is_shaped:
         return Conflict("unshaped")
     if not summary.feasible:
         return Conflict("below")
@@ -88,19 +89,19 @@ def _reward_a_pair(run: "Run") -> float | None:
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear
     function of the features that a step led to, that function gives it for the pairs too.
     """
-    demos, encoding = run.demonstrations, run.policy.encoding
-    reached = demos.features[1:][demos.episodes[1:] == demos.episodes[:-1]]
-    if not (run.replays and len(reached)) or len(encoding.names) > _MOST_FEATURES:
+    demos, linear = run.demonstrations, Encoding(run.policy.features)
+    reached = ~episode_starts(demos.episodes)
+    if not (run.replays and reached.any()) or len(linear.names) > _MOST_FEATURES:
         return None
     replays = run.replays.values()
     states = [
         r.rollouts.columns["features"][r.rollouts.rows_before[:_MOST_ROWS] + 1] for r in replays
     ]
-    inputs = with_constant(encoding.expand(np.vstack(states).astype(float)))
+    inputs = linear(np.vstack(states).astype(float))
     rewards = np.concatenate([replay.rewards["shaping"][:_MOST_ROWS] for replay in replays])
     weights = np.linalg.lstsq(inputs.T @ inputs, inputs.T @ rewards, rcond=1e-10)[0]
-    if len(inputs) < 3 * inputs.shape[1] or not np.var(inputs @ weights - rewards) < 0.01 * np.var(
-        rewards
-    ):
+    explained = np.var(inputs @ weights - rewards) < 0.01 * np.var(rewards)
+    if len(inputs) < 3 * len(weights) or not explained:
         return None
-    return float(with_constant(encoding.expand(reached)).mean(axis=0) @ weights)
+    earned = by_blocks(lambda rows: linear(rows) @ weights, demos.features, len(weights))
+    return float(earned[reached].mean())
