@@ -1,5 +1,7 @@
 """Small Gymnasium environments, each odd in some way."""
 
+from threading import Event
+
 import gymnasium
 import numpy as np
 from gymnasium import spaces
@@ -40,11 +42,28 @@ class Walk(gymnasium.Env):
         return {"place": np.array([[self.place]], np.float32), "rest": rest}
 
 
+class Sticky(Walk):
+    """While `free` is clear, a step backwards hangs."""
+
+    observation_space = spaces.Box(-99, 99, (1,))
+    stuck, free = Event(), Event()
+
+    def step(self, action):
+        if action == -1 and not self.free.is_set():
+            self.stuck.set()
+            self.free.wait()
+        return super().step(action)
+
+    def _observe(self):
+        return np.array([self.place], np.float32)
+
+
 def many_poles(num_envs, **_):
     return SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * num_envs)
 
 
 gymnasium.register("Walk-v0", Walk)
+gymnasium.register("Sticky-v0", Sticky, max_episode_steps=100)
 gymnasium.register(
     "Poles-v0",
     gymnasium.spec("CartPole-v1").entry_point,

@@ -7,13 +7,15 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.special import softmax
 
 import shail
 from shail.actors import Policies, SimulatedExpert
 from shail.encoding import Encoding
 from shail.seeds import Series
 from shail.stepping import play_out
-from shail_protocol.acting import draw
+from shail_protocol.acting import choose_actions, draw
+from shail_protocol.arrays import pack, unpack
 from shail_protocol.episodes import RUNNING, TERMINATED, Rollouts
 from shail_simulator.domain import DATA
 from shail_simulator.domains import DOMAINS
@@ -77,6 +79,35 @@ def test_draws_are_splitmix64():
     assert found == [(output >> 11) / 2**53 for output in outputs]
 
 
+def test_one_row_of_logits_acts_as_it_does_in_a_batch():
+    logits = np.log([[0.2, 0.7, 0.1]] * 4)
+    legal, draws = np.array([[1, 1, 1], [1, 0, 1]] * 2, bool), np.array([0.19, 0.66, 0.91, 0.67])
+    assert choose_actions(logits, legal).tolist() == [1, 0, 1, 0]
+    assert choose_actions(logits, legal, draws).tolist() == [0, 0, 2, 2]
+    assert list(map(choose_actions, logits, legal, draws)) == [0, 0, 2, 2]
+
+
+def test_flags_travel_as_bytes_and_other_types_are_refused():
+    flags = np.array([[True, False], [True, True]]).T
+    assert unpack(pack(flags), "flags", (2, 2)).tolist() == [[1, 1], [0, 1]]
+    with pytest.raises(shail.ShailError, match="no type for complex128"):
+        pack(np.zeros(1, complex))
+
+
+@pytest.mark.parametrize("scale", [0.01, 3, 1e6])
+@pytest.mark.parametrize("name", NAMES)
+def test_compiled_sampling_is_the_protocols_at_any_temperature(request, name, scale):
+    sim, seeds = request.getfixturevalue(name), Series(2, "test").take(70)
+    policies = random_policies(sim, 1, len(seeds), sample=True)
+    weights = scale * policies.weights[0]
+    found = rolled(sim, replace(policies, weights=weights[None]), seeds, ["features"])
+    logits = found.columns["features"][found.rows_before] @ weights[:, :-1].T + weights[:, -1]
+    times = np.arange(found.steps) - found.first_steps[found.episode_of_step]
+    draws = draw(seeds[found.episode_of_step], times)
+    passed = softmax(logits, axis=1).cumsum(axis=1) > draws[:, None]
+    np.testing.assert_array_equal(found.actions, passed.argmax(axis=1))
+
+
 def test_sampled_actions_follow_the_softmax(driving):
     weights = np.zeros((1, 3, 71))
     weights[0, :, -1] = np.log([0.2, 0.7, 0.1])
@@ -134,6 +165,20 @@ def test_driving_signals_agree_with_the_scene_and_other_cars_never_touch(driving
     positions, halves = positions.reshape(-1, 3, 3), halves.reshape(-1, 3, 3)
     gaps = np.diff(positions) - halves[..., 1:] - halves[..., :-1]
     assert gaps[positions[..., 1:] < 52].min() > 0
+
+
+def test_driving_flags_one_track_and_one_time_on_each_side(driving):
+    policies, seeds = random_policies(driving, 3, 60, True), Series(0, "test").take(60)
+    found = rolled(driving, policies, seeds, ["scene", "features"]).columns
+    track, positions, large = np.split(found["scene"], [1, 10], axis=1)
+    np.testing.assert_array_equal(found["features"][:, :5], track == np.arange(5))
+    times = found["features"][:, 10:].reshape(-1, 3, 20)
+    assert (times.sum(axis=2) == 1).all()
+    gaps = np.abs(positions) - 4 - 2 * large
+    for side in range(3):
+        there = track + side - 1 == 1 + np.arange(9) // 3
+        np.testing.assert_array_equal(times[:, side, 0], (there & (gaps < 0)).any(axis=1))
+        assert times[~there.any(axis=1), side, -1].all()
 
 
 def test_the_driving_experts_do_what_they_are_said_to(driving):

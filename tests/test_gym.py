@@ -1,5 +1,6 @@
 """Gymnasium environments, hosted over gRPC and checked against plain Gymnasium."""
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import gymnasium
@@ -7,6 +8,7 @@ import numpy as np
 import pytest
 
 import shail
+from gym_tasks import Sticky
 from shail.actors import Policies, UserExpert
 from shail.encoding import Encoding
 from shail.seeds import Series
@@ -86,6 +88,24 @@ def test_rollout_gives_what_play_gives(name, sample, totals):
         actor = Policies(plain, linear.weights, linear.players, sample)
         stepped = play_out(stream, episodes, actor, totals, lambda steps: None)
     np.testing.assert_equal(vars(rolled), vars(stepped))
+
+
+def test_a_stuck_environment_holds_up_only_its_own_call():
+    def always(action, count):
+        policy = LinearPolicies(np.eye(3)[action][None, :, None] * [0, 1], np.zeros(count, int))
+        episodes = sim.episodes(Series(0, "test").take(count), ["reward"])
+        return Rollouts.join(list(sim.client.rollout(sim.environment, episodes, policy, True)))
+
+    Sticky.free.set()
+    with hosted("gym:gym_tasks:Sticky-v0") as sim, ThreadPoolExecutor() as threads:
+        Sticky.free.clear()
+        backwards = threads.submit(always, 0, 101)
+        try:
+            assert Sticky.stuck.wait(20)
+            assert (always(2, 101).endings == TERMINATED).all()
+        finally:
+            Sticky.free.set()
+        assert len(backwards.result()) == 101
 
 
 def test_nested_observations_info_options_and_action_numbers():

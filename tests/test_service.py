@@ -182,7 +182,7 @@ def test_a_client_that_stops_reading_costs_little_work_and_loses_its_slot(caplog
         eventually(lambda: "--max-idle-seconds" in caplog.text)
         assert list(stub.Rollout(expert_rollout(1)))
         unread.cancel()
-    assert world.counts["work"] < 200  # Of about 1,400.
+    assert world.counts["work"] < 200  # Of about 500.
 
 
 def test_a_cancelled_rollout_stops_its_work():

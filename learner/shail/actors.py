@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from shail.encoding import Encoding
-from shail_protocol.acting import draw, sample_actions
+from shail_protocol.acting import choose_actions, draw
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Columns, Flags, Floats, Integers, Seeds
 from shail_protocol.errors import ShailError
@@ -69,11 +69,8 @@ class Policies:
             logits = inputs @ self.weights[0].T
         else:
             logits = np.einsum("nai,ni->na", self.weights[self.players[moment.running]], inputs)
-        if "legal" in moment.columns:
-            logits[~moment.columns["legal"]] = -np.inf
-        if self.sample:
-            return sample_actions(logits, draw(moment.seeds, moment.time))
-        return np.asarray(logits.argmax(axis=1))
+        draws = draw(moment.seeds, moment.time) if self.sample else None
+        return np.asarray(choose_actions(logits, moment.columns.get("legal"), draws))
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,16 @@ def draw(seed: Any, index: Any) -> Any:
     return ((z ^ (z >> np.uint64(31))) >> np.uint64(11)) * 2.0**-53
 
 
+def choose_actions(logits: NDArray[np.float64], legal: Any = None, draws: Any = None) -> Any:
+    """The best legal action or, given draws, a sampled one. Logits are (n, actions) or one row."""
+    if legal is not None:
+        logits = np.where(legal, logits, -np.inf)
+    return logits.argmax(-1) if draws is None else sample_actions(logits, draws)
+
+
 def sample_actions(logits: NDArray[np.float64], draws: NDArray[np.float64]) -> NDArray[np.int64]:
-    """The action that each draw picks from the softmax of its row of logits (n, actions)."""
-    cumulative = np.exp(logits - logits.max(axis=1, keepdims=True)).cumsum(axis=1)
-    passed = cumulative[:, :-1] <= draws[:, None] * cumulative[:, -1:]
-    return np.asarray(passed.sum(axis=1))
+    """The action that each draw picks from the softmax of its row of logits."""
+    by_action = logits.T
+    cumulative = np.add.accumulate(np.exp(by_action - np.maximum.reduce(by_action)))
+    actions: NDArray[np.int64] = np.add.reduce(cumulative[:-1] <= draws * cumulative[-1])
+    return actions

@@ -1,6 +1,5 @@
 """NumPy arrays to and from `Array` messages."""
 
-from collections.abc import Mapping
 from math import prod
 from typing import Any
 
@@ -19,15 +18,20 @@ _DTYPES: dict[int, np.dtype[Any]] = {
     pb.UINT8: np.dtype("u1"),
 }
 _CODES = {dtype: pb.DType.ValueType(code) for code, dtype in _DTYPES.items()}
+_CODES[np.dtype(bool)] = pb.UINT8
 _MOST_AXES = 8
+_FEW = 32
+"""Python finds the extremes of this many numbers sooner than NumPy does."""
 
 
-def pack(array: NDArray[Any]) -> pb.Array:
-    return pb.Array(dtype=_CODES[array.dtype], shape=array.shape, data=array.tobytes())
-
-
-def pack_all(columns: Mapping[str, NDArray[Any]]) -> dict[str, pb.Array]:
-    return {name: pack(column) for name, column in columns.items()}
+def pack(array: NDArray[Any], into: pb.Array | None = None) -> pb.Array:
+    """Flags travel as UINT8. Give a field of a larger message as `into`, to spare it a copy."""
+    if array.dtype not in _CODES:
+        raise ShailError(f"The protocol has no type for {array.dtype}. Convert it to float64.")
+    message = pb.Array() if into is None else into
+    message.dtype, message.data = _CODES[array.dtype], array.tobytes()
+    message.shape.extend(array.shape)
+    return message
 
 
 def unpack(message: pb.Array, name: str, shape: tuple[int | None, ...] | None) -> NDArray[Any]:
@@ -55,7 +59,8 @@ def unpack_integers(message: pb.Array, name: str, count: int | None, valid: rang
     array = unpack(message, name, (count,))
     if array.dtype.kind == "f":
         raise ShailError(f"{name} holds floats. Send integers.")
-    for extreme in int(array.min()), int(array.max()):
+    numbers = array.tolist() if len(array) <= _FEW else (int(array.min()), int(array.max()))
+    for extreme in min(numbers), max(numbers):
         if extreme not in valid:
             raise ShailError(f"{name} holds {extreme}. Send {valid[0]} to {valid[-1]}.")
     return array

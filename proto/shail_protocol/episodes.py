@@ -41,6 +41,8 @@ class LinearPolicies:
 
     def __getitem__(self, part: slice) -> "LinearPolicies":
         """The policies of these episodes alone."""
+        if len(self.weights) == 1:
+            return LinearPolicies(self.weights, self.players[part], self.sample)
         used, players = np.unique(self.players[part], return_inverse=True)
         return LinearPolicies(self.weights[used], players, self.sample)
 

@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
 
 from shail_protocol import simulator_pb2 as pb
-from shail_protocol.arrays import pack, pack_all, unpack, unpack_integers
+from shail_protocol.arrays import pack, unpack, unpack_integers
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import (
     RUNNING,
@@ -101,7 +101,11 @@ def read_policies(
 
 
 def write_report(report: Report) -> pb.PlayReply:
-    return pb.PlayReply(columns=pack_all(report.columns), endings=pack(report.endings))
+    reply = pb.PlayReply()
+    pack(report.endings, reply.endings)
+    for name, column in report.columns.items():
+        pack(column, reply.columns[name])
+    return reply
 
 
 def read_report(
@@ -115,12 +119,14 @@ def read_report(
 
 
 def write_rollouts(rollouts: Rollouts) -> pb.RolloutReply:
-    return pb.RolloutReply(
-        lengths=pack(rollouts.lengths),
-        endings=pack(rollouts.endings),
-        columns=pack_all(rollouts.columns),
-        actions=None if rollouts.actions is None else pack(rollouts.actions),
-    )
+    reply = pb.RolloutReply()
+    pack(rollouts.lengths, reply.lengths)
+    pack(rollouts.endings, reply.endings)
+    for name, column in rollouts.columns.items():
+        pack(column, reply.columns[name])
+    if rollouts.actions is not None:
+        pack(rollouts.actions, reply.actions)
+    return reply
 
 
 def read_rollouts(
@@ -144,7 +150,7 @@ def _read_columns(
 ) -> Columns:
     columns = {}
     for name in names:
-        array, label = arrays.get(name, pb.Array()), f"The column {name!r}"
+        array, label = arrays[name] if name in arrays else pb.Array(), f"The column {name!r}"
         if name == "features":
             columns[name] = unpack(array, label, (rows, len(environment.features)))
         elif name == "legal":

@@ -4,6 +4,7 @@ OPTIONS is a JSON object. The server prints one line of JSON, with its address o
 serves until its standard input closes. That happens however the learner ends.
 """
 
+import gc
 import json
 import os
 import sys
@@ -16,6 +17,7 @@ def main() -> None:
     watcher = Thread(target=_exit_with_parent)
     watcher.start()
 
+    gc.disable()  # Starting makes many objects that last, and next to no garbage.
     from shail_protocol.errors import ShailError
     from shail_simulator.catalog import find_builders
     from shail_simulator.limits import PRIVATE_LIMITS
@@ -25,6 +27,8 @@ def main() -> None:
         try:
             builders = find_builders(sys.argv[2:], json.loads(sys.argv[1]))
             running = start_server(builders, limits=PRIVATE_LIMITS)
+            gc.freeze()
+            gc.enable()
             print(json.dumps({"address": running.address}), file=handshake)
         except ShailError as error:
             print(json.dumps({"error": str(error)}), file=handshake)

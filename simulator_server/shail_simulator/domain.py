@@ -4,6 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -25,28 +26,18 @@ from shail_protocol.episodes import (
     Seeds,
 )
 from shail_protocol.errors import ShailError, UnknownNameError
-from shail_simulator.kernels import ENDED, Step, join_episodes, rollout_kernel
+from shail_simulator.kernels import LANE_GROUP, Job, roll_out
+from shail_simulator.lanes import ENDED, Step
+from shail_simulator.recording import Column as Column
+from shail_simulator.recording import new_record, read_record
 
 DATA = Path(__file__).parent / "domains" / "data"
 
 MAX_BATCH = 65_536
 
-_CACHED_NUMBERS = 2**15
-"""Lanes that step together hold about this many weights, so that they stay in the CPU's cache."""
-_JOB_MULTIPLICATIONS = 2**24
+_JOB_MULTIPLICATIONS = 2**25
 """The work in one job: some milliseconds, so that threads share it and a cancelled call stops."""
-
-
-class Column(NamedTuple):
-    """Where a column lies in the state, and a type that holds its values exactly."""
-
-    first_row: int
-    dtype: type[np.generic] = np.float64
-    width: int | None = None
-
-    @property
-    def rows(self) -> slice:
-        return slice(self.first_row, self.first_row + (self.width or 1))
+_JOB_EPISODES = 4096
 
 
 class Teacher(NamedTuple):
@@ -97,8 +88,8 @@ class Domain:
         size = _JOB_MULTIPLICATIONS // (episodes.horizon * policies.weights[0].size)
         if not totals:
             episode_bytes = (episodes.horizon + 1) * (self.row_bytes(episodes.columns) + 1) + 9
-            size = min(size, MESSAGE_BYTES // 4 // episode_bytes)
-        size = int(np.clip(size, 1, 4096))
+            size = min(size, MESSAGE_BYTES * 2 // 3 // episode_bytes)
+        size = _even_share(len(episodes), min(max(size, 1), _JOB_EPISODES))
         for start in range(0, len(episodes), size):
             part = slice(start, start + size)
             yield partial(self._roll_out, episodes[part], policies[part], first_input, totals)
@@ -106,42 +97,23 @@ class Domain:
     def _roll_out(
         self, episodes: Episodes, policies: LinearPolicies, first_input: int, totals: bool
     ) -> Rollouts:
-        count, horizon = len(episodes), episodes.horizon
         columns = {name: self.column(name, episodes.expert) for name in episodes.columns}
-        rows = np.r_[(np.empty(0, np.int64), *(column.rows for column in columns.values()))]
-        trace = np.empty((count, 1 if totals else horizon + 1, len(rows)))
-        taken = np.empty((count, 0 if totals else horizon), np.int64)
-        lengths, endings = np.empty(count, np.int64), np.empty(count, np.uint8)
-
-        state = self.start(episodes.seeds, episodes.test)
-        weights = policies.weights.transpose(1, 2, 0)
-        lanes = int(np.clip(_CACHED_NUMBERS // policies.weights[0].size // 8 * 8, 16, 256))
-        for start in range(0, count, lanes):
-            block = slice(start, start + lanes)
-            lengths[block], endings[block] = rollout_kernel()(
-                self.step,
-                state[:, block].copy(),
-                episodes.seeds[block].copy(),
-                np.take(weights, policies.players[block], axis=2),
-                first_input,
-                policies.sample,
-                horizon,
-                rows,
-                trace[block],
-                taken[block],
-            )
-        if totals:
-            sums = {name: trace[:, 0, index] for index, name in enumerate(columns)}
-            return Rollouts(lengths.astype(np.int32), endings, sums)
-
-        joined, first = {}, 0
-        for name, column in columns.items():
-            values = np.empty((lengths.sum() + count, column.width or 1), column.dtype)
-            join_episodes(trace, lengths, first, values)
-            joined[name] = self.finish(name, episodes.expert, values)
-            first += values.shape[1]
-        actions = taken.astype(np.uint8)[np.arange(horizon) < lengths[:, None]]
-        return Rollouts(lengths.astype(np.int32), endings, joined, actions)
+        job = Job(
+            self.start(episodes.seeds, episodes.test),
+            episodes.seeds,
+            policies.weights,
+            policies.players,
+            first_input,
+            policies.sample,
+            episodes.horizon,
+        )
+        record = new_record(columns, len(episodes), episodes.horizon, totals)
+        roll_out(self.step, job, record)
+        rollouts = read_record(record, columns)
+        if not totals:
+            for name, values in rollouts.columns.items():
+                rollouts.columns[name] = self.finish(name, episodes.expert, values)
+        return rollouts
 
     def finish(self, name: str, expert: str, values: NDArray[Any]) -> NDArray[Any]:
         """A column as it is reported, from its rows of the state: (states, width)."""
@@ -180,6 +152,13 @@ class DomainBatch:
         if ended.any():
             self._state, self._seeds = self._state.compress(~ended, axis=1), self._seeds[~ended]
         return Report(columns, endings)
+
+
+def _even_share(count: int, most: int) -> int:
+    """A size up to `most` that cuts `count` episodes into like parts, in whole groups of lanes."""
+    most = most - most % LANE_GROUP or most
+    share = ceil(count / ceil(count / most))
+    return min(share + -share % LANE_GROUP, most)
 
 
 def read_options(

@@ -1,186 +1,163 @@
-"""The compiled loop that plays whole episodes of any domain.
+"""The compiled loop that plays whole episodes of any domain, and the arrays that it works in."""
 
-A batch of episodes is one array, `state[row, lane]`: a row for each variable and a lane for
-each episode. Inner loops run over lanes, so that they vectorise. Nothing uses fastmath, with
-which an episode's rounding would depend on its lane.
-"""
-
-from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
-import numba
 import numpy as np
 from numba import types
-from numpy.typing import NDArray
 
-from shail_protocol import acting
 from shail_protocol.episodes import TERMINATED, TRUNCATED, Floats, Integers, Seeds
+from shail_simulator.choosing import choose_by_draw, choose_greedily, compute_logits
+from shail_simulator.compiling import aligned, compiled, inlined
+from shail_simulator.lanes import ENDED, Step
+from shail_simulator.recording import RECORD_TYPE, Record, record_state
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-
-Step = Callable[[Floats, Integers, Seeds, int, int, int], None]
-"""step(state, actions, seeds, time, horizon, count) advances the first `count` lanes in place."""
-
-ENDED = 0
-"""The row, in every domain, that a step sets to 1 where the task has ended."""
-
-
-def compiled(function: Function, signature: Any = None) -> Function:
-    """Compile with Numba, and keep the result on disk if some folder is writable."""
-    options = {"nogil": True, "error_model": "numpy"}
-    try:
-        return cast(Function, numba.njit(signature, cache=True, **options)(function))
-    except RuntimeError:
-        return cast(Function, numba.njit(signature, **options)(function))
+LANE_GROUP = 32
+"""The lanes that one turn of a vectorised loop may take."""
+_CACHED_NUMBERS = 2**13
+"""Lanes that step together hold about this many numbers, so that they stay in the CPU's cache."""
 
 
-_draw: Callable[[np.uint64, int], float] = numba.njit(acting.draw)
+class Job(NamedTuple):
+    first_states: Floats  # (rows, episodes)
+    seeds: Seeds
+    weights: Floats  # (policies, actions, inputs + 1)
+    players: Integers
+    first_input: int
+    """The row of the state at which the policies' inputs start."""
+    sample: bool
+    horizon: int
 
 
-@compiled
-def chance(seed: np.uint64, index: int) -> float:
-    """A domain's own draw number `index`, on [0, 1), independent of a policy's draws."""
-    return _draw(seed ^ np.uint64(0x5851F42D4C957F2D), index)
+class Block(NamedTuple):
+    """The episodes that step together. The last axis of each array is the lanes."""
+
+    state: Floats
+    weights: Floats
+    logits: Floats
+    sums: Floats
+    best: Floats
+    actions: Integers
+    episodes: Integers
+    seeds: Seeds
 
 
-@compiled
-def _compute_logits(
-    state: Floats, first_input: int, weights: Floats, count: int, logits: Floats
-) -> None:
-    """Fill logits[action, lane] from weights[action, input, lane]."""
-    inputs = weights.shape[1] - 1
-    for action in range(len(logits)):
-        total, bias = logits[action], weights[action, inputs]
-        total[:count] = 0.0
-        for index in range(inputs):
-            weight, value = weights[action, index], state[first_input + index]
-            for lane in range(count):
-                total[lane] += weight[lane] * value[lane]
-        for lane in range(count):
-            total[lane] += bias[lane]
+def roll_out(step: Step, job: Job, record: Record) -> None:
+    """Play the job's episodes to their ends, and fill in the record."""
+    job = job._replace(  # The kernel is entered directly, so nothing else checks these.
+        first_states=np.ascontiguousarray(job.first_states, np.float64),
+        seeds=np.ascontiguousarray(job.seeds, np.uint64),
+        weights=np.ascontiguousarray(job.weights, np.float64),
+        players=np.ascontiguousarray(job.players, np.int64),
+    )
+    _kernel()(_pointer_to(step), job, _new_block(job, len(record.sums)), record)
 
 
-@compiled
-def _choose_greedily(logits: Floats, count: int, best: Floats, actions: Integers) -> None:
-    actions[:count] = 0
-    best[:count] = -np.inf
-    for action in range(len(logits)):
-        logit = logits[action]
-        for lane in range(count):
-            actions[lane] = action if logit[lane] > best[lane] else actions[lane]
-            best[lane] = max(best[lane], logit[lane])
+def _new_block(job: Job, sums: int) -> Block:
+    (rows, episodes), (policies, actions, inputs) = job.first_states.shape, job.weights.shape
+    lanes = LANE_GROUP * min(max(_CACHED_NUMBERS // rows // LANE_GROUP, 2), 6)
+    lanes = min(lanes, episodes + -episodes % 8)  # Each row stays a whole number of cache lines.
+    best, *whole_numbers = aligned(4, lanes)
+    return Block(
+        state=aligned(rows, lanes),
+        weights=aligned(actions, inputs, lanes if policies > 1 else 1),
+        logits=aligned(actions, lanes),
+        sums=aligned(sums, lanes),
+        best=best,
+        actions=whole_numbers[0].view(np.int64),
+        episodes=whole_numbers[1].view(np.int64),
+        seeds=whole_numbers[2].view(np.uint64),
+    )
 
 
-@compiled
-def _choose_by_draw(
-    logits: Floats, count: int, best: Floats, seeds: Seeds, time: int, actions: Integers
-) -> None:
-    """The compiled twin of `acting.sample_actions`. `best` holds each lane's largest logit."""
+def _play_blocks(step: Step, job: Job, block: Block, record: Record) -> None:
+    state, logits, actions, seeds = block.state, block.logits, block.actions, block.seeds
+    inputs = state[job.first_input :]
+    for first in range(0, len(job.seeds), len(seeds)):
+        count = min(len(seeds), len(job.seeds) - first)
+        shared = _fill(block, job, first, count)
+        for time in range(job.horizon + 1):
+            if time:
+                if shared:  # As a constant, the stride gives each case a loop of its own.
+                    compute_logits(inputs, block.weights, 0, count, logits)
+                else:
+                    compute_logits(inputs, block.weights, 1, count, logits)
+                choose_greedily(logits, count, block.best, actions)
+                if job.sample:
+                    choose_by_draw(logits, count, block.best, seeds, time - 1, actions)
+                step(state, actions, seeds, time - 1, job.horizon, count)
+            record_state(record, state, actions, block.episodes, block.sums, time, count)
+            count = _retire(block, record, shared, time, time == job.horizon, count)
+            if count == 0:
+                break
+
+
+@inlined
+def _fill(block: Block, job: Job, first: int, count: int) -> bool:
+    """Put episodes in the lanes. If they share one policy, only lane 0 gets its weights."""
+    shared = True
     for lane in range(count):
-        total = 0.0
-        for action in range(len(logits)):
-            below_best = logits[action, lane] - best[lane]
-            total += np.exp(below_best) if below_best else 1.0
-            logits[action, lane] = total
-        threshold = _draw(seeds[lane], time) * total
-        actions[lane] = 0
-        for action in range(len(logits) - 1):
-            actions[lane] += logits[action, lane] <= threshold
+        block.episodes[lane], block.seeds[lane] = first + lane, job.seeds[first + lane]
+        shared &= job.players[first + lane] == job.players[first]
+        for row in range(len(block.state)):
+            block.state[row, lane] = job.first_states[row, first + lane]
+    for action in range(job.weights.shape[1]):
+        for index in range(job.weights.shape[2]):
+            for lane in range(1 if shared else count):
+                player = job.players[first + lane]
+                block.weights[action, index, lane] = job.weights[player, action, index]
+    return shared
 
 
-@compiled
+@inlined
+def _retire(block: Block, record: Record, shared: bool, time: int, late: bool, count: int) -> int:
+    """Close the episodes that are over, move others into their lanes, and give the new count."""
+    state, any_over = block.state, late
+    for lane in range(count):
+        any_over |= state[ENDED, lane] != 0
+    if not any_over:
+        return count
+    for lane in range(count - 1, -1, -1):
+        if late or state[ENDED, lane]:
+            episode, count = block.episodes[lane], count - 1
+            record.lengths[episode] = time
+            record.endings[episode] = TERMINATED if state[ENDED, lane] else TRUNCATED
+            for index in range(len(record.sums)):
+                record.sums[index, episode] = block.sums[index, lane]
+            if lane < count:
+                block.episodes[lane], block.seeds[lane] = block.episodes[count], block.seeds[count]
+                _copy_lane(state, count, lane)
+                _copy_lane(block.sums, count, lane)
+                for action in range(0 if shared else len(block.weights)):
+                    _copy_lane(block.weights[action], count, lane)
+    return count
+
+
+@inlined
 def _copy_lane(array: Floats, source: int, target: int) -> None:
     for row in range(len(array)):
         array[row, target] = array[row, source]
 
 
-def _roll_out(
-    step: Step,
-    state: Floats,
-    seeds: Seeds,
-    weights: Floats,
-    first_input: int,
-    sample: bool,
-    horizon: int,
-    rows: Integers,
-    trace: Floats,
-    taken: Integers,
-) -> tuple[Integers, NDArray[np.uint8]]:
-    """Play every lane to its end, and return the episodes' lengths and endings.
-
-    `trace[episode, time]` receives the state's `rows`, and `taken[episode, time]` the action.
-    A trace with one time slot receives totals instead. The other arrays are used up.
-    """
-    count, totals = len(seeds), trace.shape[1] == 1
-    episode_in = np.arange(count)
-    lengths, endings = np.empty(count, np.int64), np.empty(count, np.uint8)
-    logits, best = np.empty((len(weights), count)), np.empty(count)
-    actions, sums = np.empty(count, np.int64), np.zeros((len(rows), count))
-    flat_weights = weights.reshape(-1, count)
-
-    for time in range(horizon + 1):
-        if time:
-            _compute_logits(state, first_input, weights, count, logits)
-            _choose_greedily(logits, count, best, actions)
-            if sample:
-                _choose_by_draw(logits, count, best, seeds, time - 1, actions)
-            step(state, actions, seeds, time - 1, horizon, count)
-
-        if totals:
-            for index in range(len(rows)):
-                total, value = sums[index], state[rows[index]]
-                for lane in range(count):
-                    total[lane] += value[lane]
-        else:
-            for lane in range(count):
-                for index in range(len(rows)):
-                    trace[episode_in[lane], time, index] = state[rows[index], lane]
-                if time:
-                    taken[episode_in[lane], time - 1] = actions[lane]
-
-        ended = 0
-        for lane in range(count):
-            ended += state[ENDED, lane] != 0
-        if ended or time == horizon:
-            for lane in range(count - 1, -1, -1):
-                if state[ENDED, lane] or time == horizon:
-                    episode = episode_in[lane]
-                    lengths[episode] = time
-                    endings[episode] = TERMINATED if state[ENDED, lane] else TRUNCATED
-                    if totals:
-                        for index in range(len(rows)):
-                            trace[episode, 0, index] = sums[index, lane]
-                    count -= 1  # The last running lane moves into the gap.
-                    if lane < count:
-                        episode_in[lane], seeds[lane] = episode_in[count], seeds[count]
-                        for array in state, flat_weights, sums:
-                            _copy_lane(array, count, lane)
-            if count == 0:
-                break
-    return lengths, endings
+_ROW, _TABLE, _CUBE = types.f8[::1], types.f8[:, ::1], types.f8[:, :, ::1]
+_NUMBER, _INTEGERS, _SEEDS = types.i8, types.i8[::1], types.u8[::1]
+_STEP = types.void(_TABLE, _INTEGERS, _SEEDS, _NUMBER, _NUMBER, _NUMBER)
 
 
 @cache
-def rollout_kernel() -> Callable[..., tuple[Integers, NDArray[np.uint8]]]:
-    """`_roll_out`, compiled once for all domains.
+def _kernel() -> Any:
+    """`_play_blocks`, compiled once for all domains, without Numba's slow matching of types.
 
     Numba's cache cannot hold a function that takes another, unless a signature declares that
     argument as a pointer to a function.
     """
-    state, integers, seeds = types.f8[:, ::1], types.i8[::1], types.u8[::1]
-    cube, number = types.f8[:, :, ::1], types.i8
-    step = types.FunctionType(types.void(state, integers, seeds, number, number, number))
-    signature = step, state, seeds, cube, number, types.b1, number, integers, cube, types.i8[:, ::1]
-    return compiled(_roll_out, signature)
+    job = _TABLE, _SEEDS, _CUBE, _INTEGERS, _NUMBER, types.b1, _NUMBER
+    block = _TABLE, _CUBE, _TABLE, _TABLE, _ROW, _INTEGERS, _INTEGERS, _SEEDS
+    tuples = types.NamedTuple(job, Job), types.NamedTuple(block, Block), RECORD_TYPE
+    signature = types.FunctionType(_STEP), *tuples
+    return cast(Any, compiled(_play_blocks, signature)).get_overload(signature)
 
 
-@compiled
-def join_episodes(trace: Floats, lengths: Integers, first: int, joined: NDArray[Any]) -> None:
-    """Copy one column, which starts at `first` in the trace, leaving out unused time slots."""
-    row = 0
-    for episode in range(len(lengths)):
-        for time in range(lengths[episode] + 1):
-            for index in range(joined.shape[1]):
-                joined[row, index] = trace[episode, time, first + index]
-            row += 1
+@cache
+def _pointer_to(step: Any) -> Any:
+    return types.CompileResultWAP(step.get_compile_result(_STEP))

@@ -14,6 +14,7 @@ from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, LinearPolicies
 from shail_protocol.errors import ShailError
 from shail_protocol.simulator_pb2_grpc import add_SimulatorServicer_to_server
+from shail_simulator.allocator import reuse_freed_memory
 from shail_simulator.gate import SPARE_THREADS, Gate
 from shail_simulator.limits import Limits
 from shail_simulator.security import Security, resolve
@@ -43,6 +44,7 @@ def start_server(
     limits, security, ip = limits or Limits(), security or Security(), resolve(host)
     if not insecure:
         security.require_enough_for(ip)
+    reuse_freed_memory()
     service, gate = Service(builders, limits), Gate(limits, security)
     for name in builders:
         _warm_up(service.world(name, {}))

@@ -3,10 +3,11 @@
 import logging
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import lru_cache
+from itertools import chain, islice
 from typing import cast
 
 import grpc
@@ -24,7 +25,7 @@ from shail_simulator.world import Builder, RolloutWorld, World
 
 log = logging.getLogger("shail.simulator")
 
-_THREADS = os.cpu_count() or 1
+_THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _OPTION_CHARACTERS = 2**16
 """Of all a request's options together. Worlds are kept by their options."""
 
@@ -103,15 +104,28 @@ class Service(SimulatorServicer):
         if request.totals and set(episodes.columns) - set(world.environment.signal_names):
             raise ShailError("Only signals have totals. Ask for steps, or for signals alone.")
 
-        # Stay a few jobs ahead of the client, so that a slow reader costs no memory.
+        jobs = world.rollout_jobs(episodes, policies, request.totals)
+        serial = getattr(world, "serial", False)
+        with closing((job() for job in jobs) if serial else self._pooled(jobs)) as done:
+            for rollouts in done:
+                metrics.EPISODES.labels(name).inc(len(rollouts))
+                metrics.STEPS.labels(name).inc(rollouts.steps)
+                yield messages.write_rollouts(rollouts)
+
+    def _pooled(self, jobs: Iterator[Callable[[], Rollouts]]) -> Generator[Rollouts, None, None]:
+        """In order, and only a few jobs ahead of the client, so a slow reader costs no memory."""
+        first = list(islice(jobs, 2))
+        if len(first) == 1:  # Handing it to another thread would take as long as a small job.
+            yield first[0]()
+            return
         ahead: deque[Future[Rollouts]] = deque()
         try:
-            for job in world.rollout_jobs(episodes, policies, request.totals):
+            for job in chain(first, jobs):
                 ahead.append(self._pool.submit(job))
                 if len(ahead) > _THREADS:
-                    yield _counted(name, ahead.popleft().result())
+                    yield ahead.popleft().result()
             while ahead:
-                yield _counted(name, ahead.popleft().result())
+                yield ahead.popleft().result()
         finally:
             for future in ahead:
                 future.cancel()
@@ -137,9 +151,3 @@ def _require_one_message(world: World, episodes: Episodes) -> None:
             f"These columns of {len(episodes)} episodes overflow a message of "
             f"{MESSAGE_BYTES} bytes. Reset at most {fitting} at a time."
         )
-
-
-def _counted(environment: str, rollouts: Rollouts) -> pb.RolloutReply:
-    metrics.EPISODES.labels(environment).inc(len(rollouts))
-    metrics.STEPS.labels(environment).inc(rollouts.steps)
-    return messages.write_rollouts(rollouts)

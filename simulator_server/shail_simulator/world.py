@@ -32,7 +32,11 @@ class World(Protocol):
 
 @runtime_checkable
 class RolloutWorld(World, Protocol):
-    """A world whose environment offers `Rollout`."""
+    """A world whose environment offers `Rollout`.
+
+    Its jobs share the server's pool of threads. If they could hang, it sets `serial = True`, and
+    they run one by one on the thread of their own call.
+    """
 
     def rollout_jobs(
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool

@@ -8,19 +8,25 @@ End: the pole tilts past 12 degrees, the cart passes ±2.4, or 500 steps have go
 """
 
 from collections.abc import Mapping
+from math import factorial
 
 import numpy as np
 
 from shail_protocol.environment import Environment, Expert, Feature, Shaping, Signal
 from shail_protocol.episodes import Floats, Integers, Seeds
+from shail_simulator.compiling import compiled, compiled_step
 from shail_simulator.domain import MAX_BATCH, Column, Domain, Teacher, read_options
-from shail_simulator.kernels import ENDED, chance, compiled
+from shail_simulator.lanes import ENDED, chance, polynomial
 
 GRAVITY, FORCE, SECONDS_A_STEP = 9.8, 10.0, 0.02
 POLE_MASS, TOTAL_MASS, HALF_LENGTH = 0.1, 1.1, 0.5
 X_LIMIT, THETA_LIMIT = 2.4, 12 * np.pi / 180
 E1_HALF_WIDTH = 1.0
 E2_GOAL, E2_HALF_WIDTH = -1.0, 0.25
+
+# Taylor series in theta², of sin(theta) / theta and cos(theta): exact to float64 up to the limit.
+SINE = tuple((-1) ** k / factorial(2 * k + 1) for k in range(5, -1, -1))
+COSINE = tuple((-1) ** k / factorial(2 * k) for k in range(5, -1, -1))
 
 # Rows of the state.
 X, X_DOT, THETA, THETA_DOT, BALANCED, STEPS_LOST, SCORE_E1, SCORE_E2, FEATURES = range(1, 10)
@@ -67,55 +73,50 @@ def build(options: Mapping[str, str]) -> Domain:
     return Domain(ENVIRONMENT, start, step, columns, teachers)
 
 
-@compiled
 def start(seeds: Seeds, test: bool) -> Floats:
     state = np.zeros((ROWS, len(seeds)))
-    for variable in range(4):
-        for lane in range(len(seeds)):
-            state[X + variable, lane] = 0.1 * chance(seeds[lane], variable) - 0.05
-            state[FEATURES + variable, lane] = np.float32(state[X + variable, lane])
+    _draw_start(state, seeds)
     return state
 
 
 @compiled
+def _draw_start(state: Floats, seeds: Seeds) -> None:
+    for variable in range(4):
+        for lane in range(len(seeds)):
+            state[X + variable, lane] = 0.1 * chance(seeds[lane], variable) - 0.05
+            state[FEATURES + variable, lane] = np.float32(state[X + variable, lane])
+
+
+@compiled_step
 def step(
     state: Floats, actions: Integers, seeds: Seeds, time: int, horizon: int, count: int
 ) -> None:
-    # Each loop touches few rows. With more, the compiler gives up on vectorising it.
-    x, x_dot, theta, theta_dot = state[X], state[X_DOT], state[THETA], state[THETA_DOT]
+    # Each loop writes few rows and has no branch. Otherwise the compiler does not vectorise it.
     for lane in range(count):
-        sine, cosine = _sine_and_cosine(theta[lane])
+        x, x_dot = state[X, lane], state[X_DOT, lane]
+        theta, theta_dot = state[THETA, lane], state[THETA_DOT, lane]
+        sine, cosine = theta * polynomial(SINE, theta**2), polynomial(COSINE, theta**2)
         force = FORCE if actions[lane] else -FORCE
-        push = (force + POLE_MASS * HALF_LENGTH * theta_dot[lane] ** 2 * sine) * (1 / TOTAL_MASS)
+        push = (force + POLE_MASS * HALF_LENGTH * theta_dot**2 * sine) * (1 / TOTAL_MASS)
         inertia = HALF_LENGTH * (4 / 3 - POLE_MASS / TOTAL_MASS * cosine**2)
         theta_acceleration = (GRAVITY * sine - cosine * push) / inertia
         x_acceleration = push - POLE_MASS * HALF_LENGTH / TOTAL_MASS * theta_acceleration * cosine
-        x[lane] += SECONDS_A_STEP * x_dot[lane]
-        x_dot[lane] += SECONDS_A_STEP * x_acceleration
-        theta[lane] += SECONDS_A_STEP * theta_dot[lane]
-        theta_dot[lane] += SECONDS_A_STEP * theta_acceleration
+        state[X, lane] = x + SECONDS_A_STEP * x_dot
+        state[X_DOT, lane] = x_dot + SECONDS_A_STEP * x_acceleration
+        state[THETA, lane] = theta + SECONDS_A_STEP * theta_dot
+        state[THETA_DOT, lane] = theta_dot + SECONDS_A_STEP * theta_acceleration
 
     for variable in range(4):
         for lane in range(count):
             state[FEATURES + variable, lane] = np.float32(state[X + variable, lane])
 
+    steps_left = float(horizon - time)
     for lane in range(count):
-        fell = (abs(x[lane]) > X_LIMIT) | (abs(theta[lane]) > THETA_LIMIT)
+        x, theta = state[X, lane], state[THETA, lane]
+        fell = (abs(x) > X_LIMIT) | (abs(theta) > THETA_LIMIT)
+        e1 = 1.0 if abs(x) <= E1_HALF_WIDTH else -1.0
+        e2 = 2.0 if abs(x - E2_GOAL) <= E2_HALF_WIDTH else 1.0
         state[ENDED, lane], state[BALANCED, lane] = fell, not fell
-        state[STEPS_LOST, lane] = horizon - time if fell else 0
-
-    for lane in range(count):
-        lost = state[STEPS_LOST, lane]
-        e1 = 1 if abs(x[lane]) <= E1_HALF_WIDTH else -1
-        e2 = 2 if abs(x[lane] - E2_GOAL) <= E2_HALF_WIDTH else 1
-        state[SCORE_E1, lane], state[SCORE_E2, lane] = -lost if lost else e1, -lost if lost else e2
-
-
-@compiled
-def _sine_and_cosine(angle: float) -> tuple[float, float]:
-    """Taylor series, exact to float64 within the pole's limit. Unlike libm, they vectorise."""
-    square, sine, cosine = angle * angle, 1.0, 1.0
-    for order in range(10, 0, -2):
-        sine = 1 - sine * square * (1 / (order * (order + 1)))
-        cosine = 1 - cosine * square * (1 / (order * (order - 1)))
-    return sine * angle, cosine
+        state[STEPS_LOST, lane] = steps_left if fell else 0.0
+        state[SCORE_E1, lane] = -steps_left if fell else e1
+        state[SCORE_E2, lane] = -steps_left if fell else e2

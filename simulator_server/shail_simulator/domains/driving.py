@@ -18,8 +18,9 @@ import numpy as np
 
 from shail_protocol.environment import Environment, Expert, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import Floats, Integers, Seeds
+from shail_simulator.compiling import compiled, compiled_step, inlined
 from shail_simulator.domain import MAX_BATCH, Column, Domain, Teacher, read_options
-from shail_simulator.kernels import chance, compiled
+from shail_simulator.lanes import chance
 
 SMALL_LENGTH, LARGE_LENGTH = 4.0, 8.0
 SLOWEST, FASTEST = 1.5, 2.5
@@ -29,6 +30,7 @@ LEAST_SPACING, MEAN_EXTRA_STEPS = 12.0, 30.0
 """Between two cars of a track: metres at the least, and the mean steps added at density 1."""
 TAILGATING_GAP = 8.0
 TIME_BINS = 20
+CLEAR = TIME_BINS - 1
 """0 is alongside, k is alongside in k steps, and the last is a clear road."""
 QUEUE = 3
 """Cars in each track, rearmost first. When that one drops behind, a new one joins far ahead."""
@@ -46,7 +48,10 @@ FEATURE_NAMES = (
 
 # Rows of the state. The scene runs from TRACK to the end of LARGE.
 DENSITY, SHOULDER, SCORE_E1, SCORE_E2, TRACK, POSITION = range(1, 7)
-LARGE, SPEED, FEATURES = POSITION + CARS, POSITION + 2 * CARS, POSITION + 3 * CARS
+LARGE, SPEED = POSITION + CARS, POSITION + 2 * CARS
+# What lies along tracks 1 to 3, and then the one of the three that is being looked at.
+GAP, LARGE_CAR, CLOSE_BEHIND, TIME_BIN, FEATURES = range(SPEED + CARS, SPEED + CARS + 20, 4)
+PICKED = 3
 COLLIDING, TAILGATING, TRAILED, SMALL_AHEAD, LARGE_AHEAD, TIMES = range(FEATURES + 5, FEATURES + 11)
 ROWS = FEATURES + len(FEATURE_NAMES)
 
@@ -96,49 +101,51 @@ def build(options: Mapping[str, str]) -> Domain:
     return Domain(ENVIRONMENT, partial(start, density), step, columns, teachers)
 
 
-@compiled
 def start(density: float, seeds: Seeds, test: bool) -> Floats:
     state = np.zeros((ROWS, len(seeds)))
     state[DENSITY] = density
-    for lane, seed in enumerate(seeds):
-        state[TRACK, lane] = 1 + int(3 * chance(seed, 0))
-        for car in range(CARS):
-            _place_car(state, lane, car, seed, 0)
-        _observe(state, lane)
-    state[SHOULDER : SCORE_E2 + 1] = 0
+    _draw_start(state, seeds)
     return state
 
 
 @compiled
+def _draw_start(state: Floats, seeds: Seeds) -> None:
+    for lane in range(len(seeds)):
+        state[TRACK, lane] = 1 + int(3 * chance(seeds[lane], 0))
+        for car in range(CARS):
+            _place_car(state, lane, car, seeds[lane], 0)
+    _observe(state, len(seeds))
+
+
+@compiled_step
 def step(
     state: Floats, actions: Integers, seeds: Seeds, time: int, horizon: int, count: int
 ) -> None:
+    for lane in range(count):
+        track = min(max(state[TRACK, lane] + actions[lane] - 1, 0.0), 4.0)
+        state[TRACK, lane], state[SHOULDER, lane] = track, (track == 0) | (track == 4)
     for car in range(CARS):
         position, speed = state[POSITION + car], state[SPEED + car]
         for lane in range(count):
             position[lane] -= speed[lane]
-    for row in range(FEATURES, ROWS):
-        state[row, :count] = 0
-
-    for lane in range(count):
-        for rearmost in range(0, CARS, QUEUE):
+    for rearmost in range(0, CARS, QUEUE):
+        for lane in range(count):
             if state[POSITION + rearmost, lane] < BEHIND:
                 for car in range(rearmost, rearmost + QUEUE - 1):
-                    for row in POSITION + car, LARGE + car, SPEED + car:
+                    for row in range(POSITION + car, SPEED + CARS, CARS):
                         state[row, lane] = state[row + 1, lane]
                 _place_car(state, lane, rearmost + QUEUE - 1, seeds[lane], time + 1)
-        track = min(max(state[TRACK, lane] + actions[lane] - 1, 0), 4)
-        state[TRACK, lane], state[SHOULDER, lane] = track, track == 0 or track == 4
-        _observe(state, lane)
+    _observe(state, count)
 
-        tailgating = state[TAILGATING, lane]
+    for lane in range(count):
+        track, tailgating = state[TRACK, lane], state[TAILGATING, lane]
         safety = -10 * state[COLLIDING, lane] - state[SHOULDER, lane] - 0.05 * (actions[lane] != 1)
         small = state[SMALL_AHEAD, lane] - state[LARGE_AHEAD, lane]
         state[SCORE_E1, lane] = safety + 0.2 * (track == 3) - 0.5 * tailgating
         state[SCORE_E2, lane] = safety + 0.5 * tailgating * small
 
 
-@compiled
+@inlined
 def _place_car(state: Floats, lane: int, car: int, seed: np.uint64, time: int) -> None:
     """Draw a car, and put it where it will not reach the one behind it while on the road."""
     draws = 1 + 3 * (time * CARS + car)
@@ -155,23 +162,61 @@ def _place_car(state: Floats, lane: int, car: int, seed: np.uint64, time: int) -
 
 
 @compiled
-def _observe(state: Floats, lane: int) -> None:
-    """Raise the features that hold. They all start at 0."""
-    own_track = int(state[TRACK, lane])
-    state[FEATURES + own_track, lane] = 1
-    for side in range(3):
-        track, time_bin = own_track + side - 1, TIME_BINS - 1
-        cars = range((track - 1) * QUEUE, track * QUEUE) if 1 <= track <= 3 else range(0)
-        for car in cars:
+def _observe(state: Floats, count: int) -> None:
+    for queue in range(3):
+        _look_along(state, queue, count)
+    _flag(state, TRACK, FEATURES, 5, count)
+    for side in 0, 2, 1:  # Our own track comes last, and stays picked.
+        _pick(state, TIME_BIN, side - 1, CLEAR, count)
+        _flag(state, TIME_BIN + PICKED, TIMES + side * TIME_BINS, TIME_BINS, count)
+    for row in GAP, LARGE_CAR, CLOSE_BEHIND:
+        _pick(state, row, 0, 0, count)
+    for lane in range(count):
+        gap, large = state[GAP + PICKED, lane], state[LARGE_CAR + PICKED, lane] != 0
+        near = state[TIME_BIN + PICKED, lane] < CLEAR
+        state[COLLIDING, lane] = near & (gap < 0)
+        state[TAILGATING, lane] = near & (gap >= 0) & (gap < TAILGATING_GAP)
+        state[SMALL_AHEAD, lane], state[LARGE_AHEAD, lane] = near & (not large), near & large
+    for lane in range(count):
+        state[TRAILED, lane] = state[CLOSE_BEHIND + PICKED, lane]
+
+
+@inlined
+def _look_along(state: Floats, queue: int, count: int) -> None:
+    """Find the rearmost car that we have not passed, and whether one behind that is close."""
+    for lane in range(count):
+        gap_ahead, speed_ahead, large_ahead, close_behind = np.inf, 1.0, 0.0, False
+        for place in range(QUEUE):
+            car = np.uint32((queue + 1) * QUEUE - 1 - place)
             position, large = state[POSITION + car, lane], state[LARGE + car, lane]
+            speed = state[SPEED + car, lane]
             gap = abs(position) - (SMALL_LENGTH + (LARGE_LENGTH if large else SMALL_LENGTH)) / 2
-            if position < 0 <= gap:  # We have passed it.
-                if side == 1 and gap < TAILGATING_GAP:
-                    state[TRAILED, lane] = 1
-                continue
-            time_bin = 0 if gap < 0 else min(1 + int(gap / state[SPEED + car, lane]), time_bin)
-            if side == 1 and time_bin < TIME_BINS - 1:
-                state[COLLIDING, lane], state[TAILGATING, lane] = gap < 0, 0 <= gap < TAILGATING_GAP
-                state[LARGE_AHEAD if large else SMALL_AHEAD, lane] = 1
-            break
-        state[TIMES + side * TIME_BINS + time_bin, lane] = 1
+            passed = (position < 0) & (gap >= 0)
+            close_behind = passed & (close_behind | (gap < TAILGATING_GAP))
+            if not passed:
+                gap_ahead, speed_ahead, large_ahead = gap, speed, large
+        steps = min(1 + np.floor(gap_ahead / speed_ahead), CLEAR)
+        state[TIME_BIN + queue, lane] = 0.0 if gap_ahead < 0 else steps
+        state[GAP + queue, lane], state[LARGE_CAR + queue, lane] = gap_ahead, large_ahead
+        state[CLOSE_BEHIND + queue, lane] = close_behind
+
+
+@inlined
+def _pick(state: Floats, row: int, shift: int, off_road: float, count: int) -> None:
+    """Of the three rows from `row` on, pick that of the track `shift` to the right of ours."""
+    for lane in range(count):
+        track, value = state[TRACK, lane] + shift, float(off_road)
+        for queue in range(3):
+            found = state[row + queue, lane]
+            value = found if track == queue + 1 else value
+        state[row + PICKED, lane] = value
+
+
+@inlined
+def _flag(state: Floats, row: int, first_flag: int, flags: int, count: int) -> None:
+    """Of some flags, raise only the one that the row numbers."""
+    numbers = state[row]
+    for number in range(flags):
+        flag = state[first_flag + number]
+        for lane in range(count):
+            flag[lane] = numbers[lane] == number

@@ -17,8 +17,9 @@ import numpy as np
 from shail_protocol.acting import draw
 from shail_protocol.environment import Environment, Expert, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import Floats, Integers, Seeds
+from shail_simulator.compiling import compiled, compiled_step
 from shail_simulator.domain import DATA, MAX_BATCH, Column, Domain, Teacher, read_options
-from shail_simulator.kernels import ENDED, compiled
+from shail_simulator.lanes import ENDED
 
 LETTERS, PIXELS, LONGEST_WORD = 26, 128, 14
 PACKS = PIXELS // 32
@@ -89,7 +90,7 @@ def start(context: int, seeds: Seeds, test: bool) -> Floats:
     return state
 
 
-@compiled
+@compiled_step
 def step(
     state: Floats, actions: Integers, seeds: Seeds, time: int, horizon: int, count: int
 ) -> None:

@@ -2,13 +2,12 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
-from threading import Lock
 from typing import Any
 
 import numpy as np
 
 from shail_protocol import MESSAGE_BYTES
-from shail_protocol.acting import draw, sample_actions
+from shail_protocol.acting import choose_actions, draw
 from shail_protocol.episodes import TRUNCATED, Episodes, Floats, LinearPolicies, Rollouts
 from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
@@ -18,9 +17,6 @@ STEPS_A_JOB = 5000
 """With quick steps this is well within a reply's deadline. It bounds the horizon too."""
 QUICK_SECONDS = 0.0003
 
-_ONE_AT_A_TIME = Lock()
-"""Two threads of plain Python only fight over the interpreter."""
-
 
 def can_roll_out(seconds_a_step: float, horizon: int, numbers_a_row: int) -> bool:
     fits = 8 * 2 * STEPS_A_JOB * numbers_a_row < MESSAGE_BYTES
@@ -28,6 +24,8 @@ def can_roll_out(seconds_a_step: float, horizon: int, numbers_a_row: int) -> boo
 
 
 class RollingWorld(SingleWorld):
+    serial = True  # Threads of plain Python would only fight over the interpreter anyway.
+
     def rollout_jobs(
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
     ) -> Iterator[Callable[[], Rollouts]]:
@@ -38,7 +36,7 @@ class RollingWorld(SingleWorld):
             yield partial(self._roll_out, episodes[part], policies[part], totals)
 
     def _roll_out(self, episodes: Episodes, policies: LinearPolicies, totals: bool) -> Rollouts:
-        with _ONE_AT_A_TIME, blamed_on(self.environment.name):
+        with blamed_on(self.environment.name):
             single = self.borrow()
             try:
                 played = [
@@ -55,31 +53,28 @@ class RollingWorld(SingleWorld):
         self, single: Single, episode: Episodes, weights: Floats, sample: bool, totals: bool
     ) -> Rollouts:
         environment, names, read = self.environment, episode.columns, single.read
-        slopes, bias = weights[:, :-1].copy(), weights[:, -1].copy()
-        draws = draw(episode.seeds, np.arange(episode.horizon))[:, None]
         signals = [name for name in names if name in environment.signal_names]
         rows: dict[str, list[Any]] = {name: [0.0] for name in signals}
-        rows |= {name: [] for name in environment.observed}
-        actions, ending = list[int](), 0
+        states, masks, actions = list[Any](), list[Any](), list[int]()
+        rows |= dict(zip(environment.observed, (states, masks), strict=False))
+        times = np.arange(episode.horizon)
+        draws = draw(episode.seeds, times).tolist() if sample else [None] * len(times)
+        # Each call to NumPy costs a tenth of a quick step, so one product makes the logits.
+        inputs, legal, ending = np.ones(weights.shape[1]), None, 0
+        features = inputs[:-1]
 
         single.reset(int(episode.seeds[0]))
-        while True:
-            features = np.array(read("features"), np.float64).ravel()
-            rows["features"].append(features)
+        for chance in *draws, None:
+            states.append(state := np.array(read("features")).ravel())
             if environment.legal:
-                rows["legal"].append(read("legal"))
-            if ending or len(actions) == episode.horizon:
+                masks.append(legal := read("legal"))
+            if ending or len(actions) == episode.horizon or len(state) != len(features):
                 break
-            logits = slopes.dot(features) + bias
-            if environment.legal:
-                if not rows["legal"][-1].any():
-                    raise UserCodeError("A running episode has no legal action. Allow one.")
-                logits[~rows["legal"][-1]] = -np.inf
-            chosen = (
-                sample_actions(logits[None], draws[len(actions)])[0] if sample else logits.argmax()
-            )
-            actions.append(int(chosen))
-            ending = single.step(actions[-1])
+            if legal is not None and not legal.any():
+                raise UserCodeError("A running episode has no legal action. Allow one.")
+            features[...] = state
+            actions.append(action := int(choose_actions(weights.dot(inputs), legal, chance)))
+            ending = single.step(action)
             for name in signals:
                 rows[name].append(read(name))
 
