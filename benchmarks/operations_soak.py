@@ -1,6 +1,8 @@
 """Keep a server busy with good, refused and abandoned calls, and follow its memory (Linux only).
 
-Every round makes a new connection. The figures come from the server's own metrics.
+Every round makes a new connection. After each tenth of the time the clients pause, and the
+server's own metrics are read. A leak makes the heap in use, or Python's objects, grow with the
+calls. Resident memory that grows without them is only kept by the allocator, or by new threads.
 """
 
 import argparse
@@ -9,22 +11,33 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from itertools import count
-from statistics import median
+from pathlib import Path
 from urllib.request import ProxyHandler, build_opener
 
 import numpy as np
 from prometheus_client.parser import text_string_to_metric_families
+from scipy.stats import linregress
 
 import shail
 from shail.actors import SimulatedExpert
 from shail_protocol.errors import SimulatorError
 
 ENVIRONMENTS = "driving", "cartpole", "handwriting"
+SERVER = Path(__file__).with_name("probed_server.py")
 SLICES = 10
+FIGURES = {
+    "Calls": ("shail_calls_total", 1),
+    "Resident KiB": ("process_resident_memory_bytes", 1024),
+    "Heap in use, KiB": ("heap_bytes", 1024),
+    "Python objects": ("python_blocks", 1),
+    "Open files": ("process_open_fds", 1),
+    "Open streams": ("shail_open_streams", 1),
+}
 
 
-def keep_busy(address: str, name: str, deadline: float) -> None:
+def keep_busy(address: str, deadline: float, name: str) -> None:
     rounds = count()
     while time.monotonic() < deadline:
         with shail.connect(name, address) as sim:
@@ -48,27 +61,27 @@ def read_metric(url: str, name: str) -> float:
 
 
 def soak(address: str, url: str, seconds: float) -> None:
-    deadline, memory = time.monotonic() + seconds, []
-    with ThreadPoolExecutor() as threads:
-        clients = [threads.submit(keep_busy, address, name, deadline) for name in ENVIRONMENTS]
-        while time.monotonic() < deadline:
-            memory.append(read_metric(url, "process_resident_memory_bytes") / 2**20)
-            time.sleep(min(seconds / 100, 1))
-        for client in clients:
-            client.result()
-    time.sleep(1)
-    medians = [median(part) for part in np.array_split(memory, SLICES)]
-    print("Median resident MiB in each tenth:", *(f"{value:.0f}" for value in medians))
-    print(f"Growth from the second tenth to the last: {medians[-1] - medians[1]:+.1f} MiB")
-    for name in "shail_calls_total", "shail_steps_total", "shail_open_streams", "process_open_fds":
-        print(f"{name} at the end: {read_metric(url, name):,.0f}")
+    print("| Tenth |", " | ".join(FIGURES), "|\n" + "|---" * (1 + len(FIGURES)) + "|")
+    rows = []
+    for tenth in range(1, SLICES + 1):
+        deadline = time.monotonic() + seconds / SLICES
+        with ThreadPoolExecutor() as threads:
+            list(threads.map(partial(keep_busy, address, deadline), ENVIRONMENTS))
+        time.sleep(0.5)  # Abandoned calls end.
+        rows.append([read_metric(url, name) / unit for name, unit in FIGURES.values()])
+        print(f"| {tenth} |", " | ".join(f"{value:,.0f}" for value in rows[-1]), "|", flush=True)
+    calls, *others = np.transpose(rows[SLICES // 2 - 1 :])
+    print("\nGrowth for every 1,000 calls, over the second half:")
+    for name, values in list(zip(list(FIGURES)[1:], others, strict=True))[:3]:
+        line = linregress(calls / 1000, values)
+        print(f"  {name}: {line.slope:+,.1f}, with a standard error of {line.stderr:,.1f}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
     seconds = parser.parse_args().seconds
-    command = [sys.executable, "-m", "shail_cli", "serve", "--port", "0", "--metrics-port", "0"]
+    command = [sys.executable, str(SERVER), "--port", "0", "--metrics-port", "0"]
     pipe = subprocess.PIPE
     with (
         ThreadPoolExecutor() as threads,
