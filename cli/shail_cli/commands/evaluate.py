@@ -2,6 +2,7 @@ from typing import Annotated
 
 from typer import Option
 
+from shail_cli.imports import heavy_imports
 from shail_cli.options import (
     Address,
     Columns,
@@ -42,11 +43,12 @@ def evaluate(
     name = env or inherited_environment(settings, simulator)
     options = inherited_options(settings, parse_pairs("--env-option", env_option))
     with Launch([name], simulator, timeout, options, workers) as launch:
-        import shail
-        from shail.budget import Budget
-        from shail.evaluation import evaluate as measure
-        from shail_cli.loading import read_demonstrations
-        from shail_cli.output import pace, print_json, print_results, say, showing
+        with heavy_imports():
+            import shail
+            from shail.budget import Budget
+            from shail.evaluation import evaluate as measure
+            from shail_cli.loading import read_demonstrations
+            from shail_cli.output import pace, print_json, print_results, say, showing
 
         run = shail.load_run(folder)
         sim, budget = shail.Simulator(launch, name, options, settings.environment.horizon), Budget()
