@@ -4,6 +4,7 @@ from pathlib import Path
 
 from shail.demonstrations import Demonstrations
 from shail.readers import HasEnvironment, load_demonstrations
+from shail.text import printable
 from shail_cli.output import err, say
 from shail_protocol.errors import ShailError
 
@@ -21,4 +22,4 @@ def read_demonstrations(
 
 
 def _tell(note: str) -> None:
-    say("".join(c if c.isprintable() else "?" for c in note), err)
+    say(printable(note), err)

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from shail.text import printable
 from shail_cli.commands import (
     check,
     demos,
@@ -72,5 +73,4 @@ def main() -> None:
     try:
         app()
     except (ShailError, OSError) as error:
-        text = "".join(c if c.isprintable() or c == "\n" else "?" for c in str(error))
-        sys.exit(f"Error: {text}")
+        sys.exit("Error: " + printable(str(error), keep="\n"))

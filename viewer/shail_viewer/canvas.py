@@ -9,6 +9,8 @@ from pathlib import Path
 import pygame
 from pygame import FRect, Rect, Surface
 
+from shail.text import printable
+
 Colour = tuple[int, ...]
 Point = tuple[float, float]
 
@@ -130,7 +132,7 @@ def _smooth_box(size: tuple[int, int], colour: Colour, corner: int) -> Surface:
 
 @lru_cache(512)
 def _rendered(words: str, height: int, colour: Colour, bold: bool, room: int) -> Surface:
-    font, words = _font(height, bold), "".join(c if c.isprintable() else "?" for c in words)
+    font, words = _font(height, bold), printable(words)
     while len(words) > 2 and font.size(words)[0] > room:
         words = words[:-2] + "…"
     # SDL refuses to render text that has no width.

@@ -37,9 +37,8 @@ def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, ti
 def chances(player: Player, episode: Episode, step: int) -> Floats:
     """Each action's probability. An expert's action counts as certain."""
     if not player.policy:
-        return np.asarray(
-            np.arange(len(player.scene.environment.actions)) == episode.actions[step], float
-        )
+        actions = np.arange(len(player.scene.environment.actions))
+        return np.asarray(actions == episode.actions[step], float)
     legal = episode.columns["legal"][step] if "legal" in episode.columns else None
     return player.policy.predict_proba(episode.columns["features"][step], legal)
 
@@ -54,9 +53,8 @@ def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode,
     height = min(area.height / len(shown), 21)
     for row, action in enumerate(shown):
         y = area.centery + (row - (len(shown) - 1) / 2) * height
-        ink, fill = (
-            (INK, player.colour) if action == taken else (FAINT, mix(CARD, player.colour, 0.45))
-        )
+        ink = INK if action == taken else FAINT
+        fill = player.colour if action == taken else mix(CARD, player.colour, 0.45)
         bar = FRect(area.x + area.width * 0.28, y - 4, area.width * 0.72 - 36, 8)
         name = player.scene.environment.actions[action]
         canvas.text(name, (area.x, y), 11, ink, room=bar.x - area.x - 3)

@@ -78,15 +78,15 @@ def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Cast:
 def _player(run: Run, who: str) -> Player:
     settings, episodes = run.settings, episodes_of(run.replays[who])
     pairs = f"{run.summary.pairs:,} pairs"
-    shaped = settings.method not in ("il", "il-paper")
+    taught_by = f"{pairs} + shaping" if settings.is_shaped else pairs
     about = {
         "expert": settings.expert or "",
         "il": pairs,
-        "policy": f"{pairs} + shaping" if shaped else pairs,
+        "policy": "shaping alone" if settings.method == "rl" else taught_by,
     }
     return Player(
         run.names.get(who, "cloning"),
-        "shaping alone" if (who, settings.method) == ("policy", "rl") else about[who],
+        about[who],
         COLOURS[who],
         choose_scene(settings.environment, episodes[0], settings.score),
         episodes,

@@ -27,12 +27,8 @@ def connect_with_pictures(
 
 class Recorder:
     def __init__(self, sim: Simulator, stream: PlayStream, logbook: Logbook, seed: int) -> None:
-        self.environment, self.logbook, self._sim, self._stream = (
-            sim.environment,
-            logbook,
-            sim,
-            stream,
-        )
+        self.environment, self.logbook = sim.environment, logbook
+        self._sim, self._stream = sim, stream
         self._series = Series(seed, "recording")
         self._series.take(logbook.earlier_episodes)  # Adding to a file brings new episodes.
         self.begin()

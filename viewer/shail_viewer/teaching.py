@@ -51,15 +51,11 @@ class Teaching:
     ) -> "Teaching":
         """With no speed to go by and no idle action, the simulator waits for each key."""
         environment = recorder.environment
-        scene, idle = choose_scene(environment, recorder.episode), idle or environment.idle_action
-        resting, speed = (
-            find_action(environment, idle) if idle else None,
-            speed or scene.teaching_speed,
-        )
-        bound = bind_keys(environment, keys, resting)
-        return cls(
-            recorder, scene, bound, resting, speed or USUAL_SPEED, turns or not (speed or idle)
-        )
+        scene = choose_scene(environment, recorder.episode)
+        idle, speed = idle or environment.idle_action, speed or scene.teaching_speed
+        resting = find_action(environment, idle) if idle else None
+        bound, turns = bind_keys(environment, keys, resting), turns or not (speed or idle)
+        return cls(recorder, scene, bound, resting, speed or USUAL_SPEED, turns)
 
     def handle(self, event: Event) -> None:
         if event.type == pygame.KEYDOWN and event.key in self.keys:
@@ -75,11 +71,8 @@ class Teaching:
     def advance(self, seconds: float) -> None:
         phase = self.phase + seconds * (USUAL_SPEED if self.turns else self.speed)
         self.phase = min(phase, 1)
-        if (
-            phase >= 1
-            and not (self.turns or self.paused)
-            and (action := self._choice()) is not None
-        ):
+        due = phase >= 1 and not (self.turns or self.paused)
+        if due and (action := self._choice()) is not None:
             self._step(action)
             self.phase = min(phase - 1, 0.5)
 

@@ -2,6 +2,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
+from shail.text import printable
 from shail_cli.options import EnvOptions, Json, Seed, Timeout, parse_pairs
 from shail_protocol import REPLY_SECONDS
 
@@ -46,12 +47,9 @@ def _print_findings(checked: "Checked") -> None:
 
     from shail_cli.output import out, table
 
-    def shown(text: str) -> str:  # The simulator wrote some of it.
-        return "".join(c if c.isprintable() else " " for c in text)
-
-    grid = table(shown(checked.name), "", "")
+    grid = table(printable(checked.name), "", "")
     grid.columns[2].overflow = "fold"
     for finding in checked.findings:
         status = Text(finding.status, _COLOURS[finding.status])
-        grid.add_row(finding.check, status, shown(finding.detail))
+        grid.add_row(finding.check, status, printable(" ".join(finding.detail.split())))
     out.print(grid)
