@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 PROTO_OUT ?= proto
+PEERS := .peers/simulators/ready .peers/learners/ready
 
-.PHONY: run test lint format proto experts targets constraints
+.PHONY: run test lint format proto experts targets bench steps-plot constraints
 
 run: $(READY)  ## Learn to drive from 100 pairs; compare expert, cloning and SHAIL
 	$(BIN)/shail train driving
@@ -34,6 +35,12 @@ experts: $(READY)  ## Train the driving and cart-pole experts again
 targets: $(READY)  ## Measure the figures in docs/performance.md
 	$(BIN)/python benchmarks/targets.py
 
+bench: $(READY) $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
+	$(BIN)/python benchmarks/bench.py $(ROWS)
+
+steps-plot: $(READY) .peers/learners/ready  ## Draw docs/figures/steps.png
+	$(BIN)/python benchmarks/learning.py
+
 constraints: $(READY)  ## Pin the versions that are now installed
 	$(BIN)/pip freeze --exclude-editable > constraints.txt
 
@@ -43,5 +50,10 @@ $(READY): pyproject.toml constraints.txt
 	$(BIN)/python -m pip install --quiet 'pip>=25.1'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --group dev --editable '.[all]'
 	touch $@
+
+# A peer that fails to install stops nothing: the table says that it is missing.
+.peers/%/ready: benchmarks/peers/%.txt
+	rm -f $@
+	-$(PYTHON) -m venv $(@D) && $(@D)/bin/python -m pip install --quiet --requirement $< && touch $@
 
 -include docker/docker.mk

@@ -1,33 +1,83 @@
-"""The `shail` command as a whole process, with its time and memory."""
+"""The `shail` command and its peers' scripts as whole processes, with their time and memory."""
 
+import json
+import os
 import subprocess
 import sys
 import time
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import psutil
 
 SHAIL = sys.executable, "-m", "shail_cli"
+HERE = Path(__file__).resolve().parent
+PEERS = HERE.parent / ".peers"
+
+
+class Unavailable(Exception):
+    """A peer is not installed, or its script failed."""
 
 
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak resident memory of the learner and its simulator together."""
+    """The peak resident memory of the process and its children together."""
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
 
 
-def cost_of(*arguments: object, folder: Path | str = ".") -> Cost:
-    started, peak = time.perf_counter(), 0
-    process = psutil.Popen([*SHAIL, *map(str, arguments)], cwd=folder, stdout=subprocess.DEVNULL)
-    while process.poll() is None:
-        with suppress(psutil.Error):
-            peak = max(peak, sum(p.memory_info().rss for p in (process, *process.children())))
-        time.sleep(0.02)
-    if process.returncode:
-        sys.exit(f"shail {arguments[0]} failed.")
-    return Cost(time.perf_counter() - started, peak / 1e6)
+def cost_of(*arguments: object, folder: Path | str = ".", **variables: str) -> Cost:
+    """Of `shail` with these arguments and environment variables."""
+    cost, finished = _run([*SHAIL, *arguments], folder, variables)
+    if finished.returncode:
+        sys.exit(f"shail {arguments[0]} failed.\n{finished.stderr}")
+    return cost
+
+
+def run_peer(environment: str, script: str, *arguments: object) -> tuple[Cost, dict[str, Any]]:
+    """The cost and the findings of a script in `peers/`."""
+    if not (PEERS / environment / "ready").exists():
+        raise Unavailable(f"not installed: see `make .peers/{environment}/ready`")
+    command = PEERS / environment / "bin" / "python", "-m", f"peers.{script}", *arguments
+    cost, finished = _run(command, HERE, {})
+    if finished.returncode:
+        print(finished.stderr, file=sys.stderr)
+        raise Unavailable(f"{script} failed")
+    return cost, json.loads(finished.stdout.splitlines()[-1])
+
+
+@contextmanager
+def on_one_core() -> Iterator[None]:
+    """Confine our threads, and the processes that they start meanwhile (Linux only)."""
+    cores = os.sched_getaffinity(0)
+    _move_threads({max(cores)})
+    try:
+        yield
+    finally:
+        _move_threads(cores)
+
+
+def _move_threads(cores: set[int]) -> None:
+    for thread in psutil.Process().threads():
+        with suppress(ProcessLookupError):
+            os.sched_setaffinity(thread.id, cores)
+
+
+def _run(
+    command: Sequence[object], folder: Path | str, variables: Mapping[str, str]
+) -> tuple[Cost, subprocess.CompletedProcess[str]]:
+    words, pipe, peak = list(map(str, command)), subprocess.PIPE, 0
+    started, environment = time.perf_counter(), {**os.environ, **variables}
+    child = psutil.Popen(words, cwd=folder, env=environment, stdout=pipe, stderr=pipe, text=True)
+    with ThreadPoolExecutor() as threads:
+        output = threads.submit(child.communicate)
+        while wait([output], timeout=0.1).not_done:
+            with suppress(psutil.Error):
+                peak = max(peak, sum(p.memory_info().rss for p in (child, *child.children())))
+    cost = Cost(time.perf_counter() - started, peak / 1e6)
+    return cost, subprocess.CompletedProcess(words, child.returncode, *output.result())

@@ -142,20 +142,7 @@ def rbf(folder: Path) -> None:
             print(scores, f"feasible {summary.feasible}, {summary.seconds:.0f} s", flush=True)
 
 
-def commands(folder: Path) -> None:
-    """Whole processes, with the kernels cached: the median of three."""
-    with tempfile.TemporaryDirectory() as empty:
-        for command in (
-            "--help",
-            "train driving",
-            "train cartpole",
-            "train handwriting --pairs 4617",
-        ):
-            costs = sorted(cost_of(*command.split(), folder=empty) for _ in range(3))
-            print(f"shail {command}: {costs[1]}", flush=True)
-
-
-SECTIONS: list[Callable[[Path], None]] = [curves, frugal, shapings, optimum, rbf, commands]
+SECTIONS: list[Callable[[Path], None]] = [curves, frugal, shapings, optimum, rbf]
 
 
 def main() -> None:

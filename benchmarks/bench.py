@@ -1,0 +1,175 @@
+"""Time shail beside its peers, and print a table of the targets. docs/performance.md explains it.
+
+python benchmarks/bench.py [ROW...]
+"""
+
+import argparse
+from collections.abc import Callable, Iterator
+from functools import cache
+from statistics import mean, median, median_low
+from tempfile import TemporaryDirectory
+
+import learning
+import rates
+import shail
+from distance import delayed
+from gym_targets import FIRST_SEED
+from peers.common import CORES
+from processes import Cost, Unavailable, cost_of, run_peer
+from scoreboard import HEADER, Figure, Line
+from shail.launch import Launch
+
+RATE = "steps/s"
+PPO_SEEDS = range(FIRST_SEED, FIRST_SEED + 5)
+SHAIL_SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
+
+
+def totals() -> Iterator[Line]:
+    yield from _against_simulators(
+        "Cart-pole, greedy totals", rates.evaluating("cartpole"), "totals", 3
+    )
+
+
+def trajectories() -> Iterator[Line]:
+    yield from _against_simulators(
+        "Cart-pole, sampled trajectories", rates.sampling(), "trajectories", 2
+    )
+
+
+def driving() -> Iterator[Line]:
+    ours = Figure(rates.evaluating("driving", one_core=True), RATE)
+    yield Line("Driving, greedy totals, one core", ours, Figure(15e6, RATE, "goal"), least=1)
+
+
+def play() -> Iterator[Line]:
+    for batch, name, least in (1, "dm_env_rpc", 1), (4096, "grpcio", 2):
+        ours, theirs = Figure(rates.playing(batch), RATE), _peer_rate(name, f"play_{name}")
+        yield Line(f"`Play`, batch {batch:,}", ours, theirs, least)
+
+
+def steps() -> Iterator[Line]:
+    work, limit = f"Steps to a return of {learning.GOAL}, {learning.PAIRS} pairs", 10_000
+    with shail.connect(f"gym:{learning.TASK}") as sim:
+        for budget in (limit * 2**doublings for doublings in range(5)):
+            point = learning.trained(sim, "shail", budget, SHAIL_SEEDS)
+            note = f"return {mean(point.returns):.0f} with `--max-steps {budget}`"
+            if solved := mean(point.returns) >= learning.GOAL:
+                break
+    ours = Figure(point.steps if solved else None, "steps", note)
+    yield Line(work, ours, Figure(limit, "steps", "goal"), most=1)
+    yield Line(work, ours, _ppo()[0], most=0.5)
+
+
+def train() -> Iterator[Line]:
+    work, ours = "`shail train cartpole`", _seconds("train cartpole")
+    yield Line(work, ours, _cloning(), most=0.5)
+    yield Line(work, ours, _ppo()[1], most=0.2)
+
+
+def start() -> Iterator[Line]:
+    yield Line("`shail --help`", _seconds("--help", 9), Figure(0.3, "s", "goal"), most=1)
+    with TemporaryDirectory() as empty:
+        ours = _seconds("train driving", 1, NUMBA_CACHE_DIR=empty)
+    yield Line("The first `shail train driving`", ours, Figure(20, "s", "goal"), most=1)
+
+
+def handwriting() -> Iterator[Line]:
+    for features, limit in ("linear", 15), ("rbf", 60):
+        ours = _seconds(f"train handwriting --pairs 4617 --features {features}", 1)
+        yield Line(
+            f"Handwriting, whole fold, `{features}`", ours, Figure(limit, "s", "goal"), most=1
+        )
+
+
+def distance() -> Iterator[Line]:
+    with Launch(["driving"]) as server, delayed(server.client.address, 0.002) as proxy:
+        commands = [f"train driving --simulator {to}" for to in (proxy, server.client.address)]
+        in_turn = [[_cost(command).seconds for command in commands] for _ in range(3)]
+    far, near = map(median, zip(*in_turn, strict=True))
+    work = "`shail train driving`, 2 ms each way"
+    yield Line(work, Figure(far, "s"), Figure(near, "s", "loopback"), most=1.5)
+
+
+def cores() -> Iterator[Line]:
+    for env in "driving", "cartpole":
+        ours, one = rates.evaluating(env), rates.evaluating(env, one_core=True)
+        work = f"`Rollout` of {env}, {CORES} cores"
+        yield Line(work, Figure(ours, RATE), Figure(one, RATE, "one core"), least=1.7)
+
+
+ROWS: list[Callable[[], Iterator[Line]]] = [
+    *(totals, trajectories, driving, play, steps, train, start, handwriting, distance, cores)
+]
+
+
+def _against_simulators(work: str, ours: float, kind: str, least: float) -> Iterator[Line]:
+    for name, script in (
+        ("gymnax", ["roll_gymnax"]),
+        ("Gymnasium", ["roll_vector", "gymnasium"]),
+        ("EnvPool", ["roll_vector", "envpool"]),
+    ):
+        yield Line(work, Figure(ours, RATE), _peer_rate(name, *script, kind), least)
+
+
+def _peer_rate(name: str, *script: str) -> Figure:
+    try:
+        found = run_peer("simulators", *script)[1]
+    except Unavailable as reason:
+        return Figure(None, note=f"{name}: {reason}")
+    return Figure(found["rate"], RATE, f"{name}, {found['setup']}")
+
+
+def _cost(command: str, **variables: str) -> Cost:
+    with TemporaryDirectory() as empty:
+        return cost_of(*command.split(), folder=empty, **variables)
+
+
+def _seconds(command: str, repeats: int = 3, **variables: str) -> Figure:
+    """The median run of a whole `shail` command. A very short one ends before memory is read."""
+    cost = median_low(_cost(command, **variables) for _ in range(repeats))
+    return Figure(cost.seconds, "s", f"{cost.megabytes:.0f} MB" if cost.seconds > 1 else "")
+
+
+def _cloning() -> Figure:
+    """On as many pairs as `shail train` draws."""
+    with TemporaryDirectory() as folder:
+        cost_of("demos", "cartpole", "--pairs", 100, "-o", pairs := f"{folder}/pairs.csv")
+        try:
+            runs = [run_peer("learners", "learn_cloning", pairs) for _ in range(3)]
+        except Unavailable as reason:
+            return Figure(None, note=f"imitation: {reason}")
+    seconds = median(cost.seconds for cost, _ in runs)
+    return Figure(seconds, "s", f"imitation, return {runs[0][1]['score']:.0f}")
+
+
+@cache
+def _ppo() -> tuple[Figure, Figure]:
+    """The median steps and seconds to the goal. Only the last of its scorings is counted."""
+    taken, seconds = [], []
+    try:
+        for seed in PPO_SEEDS:
+            cost, found = run_peer("learners", "learn_ppo", "--seed", seed, "--goal", learning.GOAL)
+            taken.append(found["steps"][-1])
+            seconds.append(cost.seconds - sum(found["scoring_seconds"][:-1]))
+    except Unavailable as reason:
+        return Figure(None, note=f"PPO: {reason}"), Figure(None, note=f"PPO: {reason}")
+    return Figure(median(taken), "steps", "PPO"), Figure(median(seconds), "s", "PPO")
+
+
+def main() -> None:
+    rows = {row.__name__: row for row in ROWS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"{', '.join(rows)}; by default all")
+    names = parser.parse_args().rows or list(rows)
+    for unknown in set(names) - set(rows):
+        parser.error(f"There is no row {unknown!r}. Choose from {', '.join(rows)}.")
+    for env in "driving", "cartpole", "handwriting":
+        shail.connect(env).close()  # Compiles its kernels, if they are not yet cached.
+    print(HEADER)
+    for name in names:
+        for line in rows[name]():
+            print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()
