@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import cache
 from math import isnan, nan
 from typing import Any
 
@@ -62,7 +63,9 @@ class Vocabulary:
 
     def _parse(self, values: Sequence[Any] | NDArray[Any]) -> Floats:
         with suppress(TypeError, ValueError, OverflowError):
-            return np.fromiter(map(float, values), np.float64, len(values))
+            # In a column of flags, looking a cell up is quicker than parsing it.
+            parse: Callable[[Any], float] = cache(float) if len(set(values[:20])) < 3 else float
+            return np.fromiter(map(parse, values), np.float64, len(values))
         return np.fromiter(map(self.number, values), np.float64, len(values))
 
     def _spelled_number(self, text: str) -> float:
