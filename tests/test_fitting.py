@@ -16,7 +16,10 @@ from shail import cloning
 from shail.basis import fit_basis
 from shail.feature_maps import Poly2, Rbf, with_constant
 from shail.likelihood import Pairs
+from shail.posing import pose
 from shail.regression import maximise_likelihood, regress
+from shail.rewards import shaping_reward
+from shail.settings import Settings
 from shail.statistics import Ratio
 from shail.whitening import Whitening
 
@@ -107,6 +110,13 @@ def test_auto_leaves_the_papers_floor_only_where_it_overfits(handwriting, cartpo
     assert reference(handwriting, 99) == "max-likelihood"
     noisy = noisy_pairs(np.random.default_rng(0), 2000)
     assert cloning.fit(noisy, 3, "auto", 0.01).reference == "max-likelihood"
+
+
+def test_a_published_method_keeps_the_papers_floor_even_where_it_overfits(handwriting):
+    settings = Settings(environment=handwriting.environment, method="il-paper")
+    shaping = shaping_reward(None, handwriting.environment)
+    problem = pose(handwriting, handwriting.demonstrate(1000), shaping, settings)
+    assert problem.fits.reference == "max-likelihood"
 
 
 @given(seeds, st.integers(1, 30), st.sampled_from([1e-6, 0.1]))
