@@ -167,3 +167,19 @@ def test_a_running_mean_has_students_interval(seed, count):
         mean.add(part, np.ones(len(part)))
     assert mean.value == pytest.approx(values.mean())
     assert mean.interval == pytest.approx(t.ppf(0.975, count - 1) * sem(values), rel=1e-5)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_merged_pairs_give_the_same_likelihood_gradient_and_accuracy(masked):
+    rng = np.random.default_rng(0)
+    actions, weights = rng.integers(3, size=30_000), rng.normal(size=(3, 4))
+    legal = (rng.random((30_000, 3)) < 0.5) | np.eye(3, dtype=bool)[actions]
+    pairs = Pairs(rng.integers(2, size=(30_000, 4)) * 1.0, actions, legal if masked else None)
+    merged = pairs.merged()
+    assert len(merged) == 16 * 3 * (4 if masked else 1)
+    for ours, theirs in zip(
+        (*merged.log_likelihood_and_gradient(weights), merged.accuracy(weights)),
+        (*pairs.log_likelihood_and_gradient(weights), pairs.accuracy(weights)),
+        strict=True,
+    ):
+        np.testing.assert_allclose(ours, theirs)

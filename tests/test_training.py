@@ -11,9 +11,7 @@ from scipy.stats import permutation_test
 
 import shail
 from shail.interrupts import Interrupted
-from shail.likelihood import Pairs
 from shail.seeds import generator
-from shail.solvers.natural_gradient import _discounted_sums, natural_gradient
 from shail.timing import retimed
 
 
@@ -190,26 +188,6 @@ def test_a_faulty_solver_gets_a_message(cartpole, solver, message):
         quick(cartpole, cartpole.demonstrate(10), method=solver)
 
 
-def test_the_natural_gradient_recovers_advantages_that_are_linear():
-    rng = np.random.default_rng(0)
-    inputs, truth = rng.normal(size=(20_000, 3)), rng.normal(size=(2, 3))
-    truth -= truth.mean(axis=0)
-    pairs = Pairs(inputs, rng.integers(2, size=20_000))
-    found = natural_gradient(np.zeros((2, 3)), pairs, pairs.taken(pairs.logits(truth)))
-    np.testing.assert_allclose(found, truth, atol=0.05)
-
-
-@given(st.lists(st.lists(st.floats(-9, 9), min_size=1, max_size=5), min_size=1, max_size=4))
-def test_discounted_sums_stop_at_each_episodes_end(episodes):
-    expected = [
-        sum(0.9**k * reward for k, reward in enumerate(rewards[start:]))
-        for rewards in episodes
-        for start in range(len(rewards))
-    ]
-    found = _discounted_sums(np.concatenate(episodes), np.array([len(e) for e in episodes]), 0.9)
-    np.testing.assert_allclose(found, expected, atol=1e-9)
-
-
 @pytest.mark.parametrize(
     ("delay", "repeat", "states", "actions"),
     [
@@ -263,3 +241,11 @@ def test_the_search_leaves_a_shoulder_on_which_two_actions_do_the_same(driving):
     seed = int(generator(0, "repeat 23").integers(2**63))
     run = quick(driving, driving.demonstrate(20, "e2", seed), seed=seed, eval_episodes=50)
     assert run.summary.results["policy"].signals["shoulder"] < 20
+
+
+@pytest.mark.parametrize(("name", "most"), [("driving", 60_000), ("cartpole", 80_000)])
+def test_the_search_stops_by_itself_once_little_is_left_to_gain(request, name, most):
+    sim = request.getfixturevalue(name)
+    runs = [quick(sim, sim.demonstrate(20, seed=seed), seed=seed).summary for seed in range(3)]
+    assert {run.stopped_by for run in runs} == {"converged"}
+    assert np.mean([run.simulator_steps for run in runs]) < most

@@ -11,7 +11,7 @@ from shail.training import Progress
 from shail_cli.output import err, out, pace, print_json, print_results, say
 from shail_protocol.errors import ShailError
 
-_USUAL_STEPS = 100_000
+_USUAL_STEPS = 40_000
 """What the default solver tends to take, for an estimate of the time left."""
 
 

@@ -1,6 +1,6 @@
 """What a solver is given: maximise V(θ) subject to L(θ) ≥ floor."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -28,6 +28,20 @@ class Experience(NamedTuple):
     @property
     def returns(self) -> Floats:
         return np.add.reduceat(self.rewards, np.cumsum(self.lengths) - self.lengths)
+
+    def halves(self) -> tuple["Experience", "Experience"]:
+        """The earlier episodes, and the later."""
+        first, second = np.array_split(self.lengths, 2)
+        cut = first.sum()
+        return (
+            Experience(self.pairs[:cut], self.rewards[:cut], first),
+            Experience(self.pairs[cut:], self.rewards[cut:], second),
+        )
+
+    @classmethod
+    def join(cls, parts: Iterable["Experience"]) -> "Experience":
+        pairs, rewards, lengths = zip(*parts, strict=True)
+        return cls(Pairs.join(pairs), np.concatenate(rewards), np.concatenate(lengths))
 
 
 class Found(NamedTuple):

@@ -8,11 +8,10 @@ from sklearn.linear_model import LogisticRegression
 
 from shail.likelihood import Pairs
 from shail.whitening import Whitening
-from shail_protocol.episodes import Floats, Integers
+from shail_protocol.episodes import Floats
 
 _LARGE = 10**5
 """Numbers in the inputs. A penalised fit of more uses float32, which halves its time."""
-_FEW_PAIRS = 20_000
 
 
 def penalised_model() -> LogisticRegression:
@@ -22,15 +21,14 @@ def penalised_model() -> LogisticRegression:
 
 def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
     """Fit the model, and give weights for all the actions, demonstrated or not."""
-    return _fit(model, *_merge_repeats(pairs), actions, rarity=len(pairs) + 1)
+    return _fit(model, pairs.merged(), actions, rarity=len(pairs) + 1)
 
 
 def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
     whitening = Whitening(pairs.inputs, ridge=1e-6)
     model = LogisticRegression(C=np.inf, tol=1e-6, max_iter=3000)
-    distinct, counts = _merge_repeats(pairs)
-    return whitening.restore(_fit(model, whitening.pairs(distinct), counts, actions, rarity=1e7))
+    return whitening.restore(_fit(model, whitening.pairs(pairs.merged()), actions, rarity=1e7))
 
 
 def pull_towards_pairs(
@@ -51,25 +49,7 @@ def pull_towards_pairs(
     return np.asarray(found.x.reshape(start.shape))
 
 
-def _merge_repeats(pairs: Pairs) -> tuple[Pairs, Integers | None]:
-    """The distinct pairs and how often each occurs, where that saves work.
-
-    A million driving pairs hold only ten thousand different ones.
-    """
-    if len(pairs) <= _FEW_PAIRS or pairs.legal is not None:
-        return pairs, None
-    states = (row.tobytes() for row in pairs.inputs)
-    keys = np.fromiter(map(hash, zip(states, pairs.actions.tolist(), strict=True)), np.int64)
-    _, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
-    if 2 * len(firsts) > len(pairs):
-        return pairs, None
-    order = np.argsort(firsts)  # That of the hashes differs from one process to the next.
-    return pairs[firsts[order]], counts[order]
-
-
-def _fit(
-    model: LogisticRegression, pairs: Pairs, counts: Integers | None, actions: int, rarity: float
-) -> Floats:
+def _fit(model: LogisticRegression, pairs: Pairs, actions: int, rarity: float) -> Floats:
     """An action never seen gets the others' mean logit less a constant, so it is never greedy, and
     at most 1 in `rarity` times as likely."""
     seen, values = np.unique(pairs.actions), pairs.inputs[:, :-1]
@@ -77,10 +57,10 @@ def _fit(
     if len(seen) > 1:
         model.warm_start &= np.array_equal(getattr(model, "classes_", seen), seen)
         # Centring changes nothing but the intercept, and L-BFGS converges sooner.
-        mean = np.average(values, axis=0, weights=counts)
+        mean = np.average(values, axis=0, weights=pairs.counts)
         kind = np.float32 if np.inf > model.C and pairs.inputs.size > _LARGE else np.float64
         model.fit(
-            np.subtract(values, mean, out=np.empty(values.shape, kind)), pairs.actions, counts
+            np.subtract(values, mean, out=np.empty(values.shape, kind)), pairs.actions, pairs.counts
         )
         rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
         rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
@@ -92,6 +72,6 @@ def _fit(
 
 def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
     """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
-    stiffness = np.append(np.full(start.shape[1] - 1, 1 / (model.C * len(pairs))), 0)
+    stiffness = np.append(np.full(start.shape[1] - 1, 1 / (model.C * pairs.total)), 0)
     options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
-    return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / len(pairs), **options)
+    return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / pairs.total, **options)

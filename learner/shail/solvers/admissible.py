@@ -33,10 +33,10 @@ class Admissible:
 
     @classmethod
     def of(cls, problem: Problem) -> "Admissible":
-        pairs = problem.pairs
-        accuracy = (pairs.margins(problem.fits.reference_weights) > _ROUNDING).mean()
+        pairs = problem.pairs.merged()
+        accuracy = pairs.mean(pairs.margins(problem.fits.reference_weights) > _ROUNDING)
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
-        return cls(pairs, problem.floor + _ROUNDING * len(pairs), least)
+        return cls(pairs, problem.floor + _ROUNDING * pairs.total, least)
 
     def whitened(self, whitening: Whitening) -> "Admissible":
         return replace(self, pairs=whitening.pairs(self.pairs))
@@ -48,13 +48,13 @@ class Admissible:
         if self.least_accuracy == 1:
             return replace(self, pairs=self.pairs[np.argsort(self.pairs.margins(member))[:most]])
         pairs = self.pairs[:: 1 + len(self.pairs) // most]
-        room = (self.pairs.log_likelihood(member) - self.floor) * len(pairs) / len(self.pairs)
+        room = (self.pairs.log_likelihood(member) - self.floor) * pairs.total / self.pairs.total
         spare_accuracy = self.pairs.accuracy(member) - self.least_accuracy
         floor = pairs.log_likelihood(member) - room
         return Admissible(pairs, floor, pairs.accuracy(member) - spare_accuracy)
 
     def contains(self, weights: Floats) -> Any:
-        accuracy = (self.pairs.margins(weights) > _ROUNDING).mean(axis=-1)
+        accuracy = self.pairs.mean(self.pairs.margins(weights) > _ROUNDING)
         if self.least_accuracy == 1:
             return accuracy == 1
         likely = self.pairs.log_likelihood(weights) >= self.floor

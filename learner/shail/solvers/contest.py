@@ -3,6 +3,7 @@
 import numpy as np
 
 from shail.problem import Found, Problem
+from shail.solvers.outlook import Outlook
 from shail_protocol.episodes import Floats, Seeds
 
 ROUNDS = 4, 8, 16, 32, 64
@@ -10,7 +11,12 @@ ROUNDS = 4, 8, 16, 32, 64
 SHORT_EPISODE = 50
 """Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
 EARLY_Z, FINAL_Z = 3.0, 1.65
-"""The standard errors that a gain must clear before the last round, and after it."""
+"""The standard errors that a gain must clear in the first rounds, and in the last."""
+NEGLIGIBLE, NEAR = 0.01, 0.06
+"""As shares of the span of returns: a gain not worth confirming, and a gap to the ceiling."""
+MOSTLY = 0.75
+LEAST_STEPS = 6000
+"""Before this, too little has been tried to believe in the ceiling."""
 
 
 class Entrant:
@@ -39,8 +45,8 @@ class Contest:
 
     def __init__(self, problem: Problem, start: Floats) -> None:
         self._problem, self._seeds = problem, problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
-        self._champion = Entrant(problem, self._seeds, start)
-        self._lowest, self._highest = np.inf, -np.inf
+        self._start = self._champion = Entrant(problem, self._seeds, start)
+        self.outlook = Outlook(problem)
 
     @property
     def champion(self) -> Floats:
@@ -51,38 +57,46 @@ class Contest:
         known = self._champion.known
         return Found(self.champion, float(known.mean()) if len(known) else None)
 
-    def challenge(self, weights: Floats, takes_ties: bool) -> bool:
-        """Whether these weights gain, and so are the champion. With `takes_ties`, ones that do no
-        worse are the champion too, though that counts as no gain."""
+    def challenge(self, weights: Floats, favoured: bool) -> bool:
+        """Whether these weights gain, and so are the champion.
+
+        A `favoured` challenger is the champion if it merely does no worse, though that counts as
+        no gain. So its contest can end as soon as little is at stake.
+        """
         champion, challenger = self._champion, Entrant(self._problem, self._seeds, weights)
         rounds = min(champion.rounds(), challenger.rounds())
         for count in rounds:
             theirs, ours = champion.returns(count), challenger.returns(count)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
-            last = count == rounds[-1]
-            if gain > (FINAL_Z if last else EARLY_Z) * error or (last and gains.min() >= 0 < gain):
+            bar = min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count)) * error
+            if gain > bar or (count == rounds[-1] and gains.min() >= 0 < gain):
                 self._champion = challenger
                 return True
             if gain < (-error if count < rounds[2] else -0.5 * error):
                 return False
             if not gains.any() and count >= len(champion.known):
                 break
-        if takes_ties and gain >= 0:
+            if favoured and count > rounds[0] and gain + error < NEGLIGIBLE * self.outlook.span:
+                break
+        if favoured and gain >= 0:
             self._champion = challenger
         return False
 
-    def note_returns(self, lowest: float, highest: float) -> None:
-        """Hear what the episodes of a search earned."""
-        self._lowest, self._highest = min(self._lowest, lowest), max(self._highest, highest)
-
     def is_decided(self) -> bool:
-        """Whether the champion earns, in every episode, the most that any policy has.
+        """Whether the champion is so near the ceiling that little is left to gain.
 
-        If no policy ever earned anything else, the reward may be yet to be found.
+        One that reaches it in most episodes must reach it in all: the rest are rare failures.
+        Any other must have come some way from the start, since one ruinous penalty makes every gap
+        look small. If every reward so far was 0, the first may be yet to be found.
         """
-        champion = self._champion
-        return self._lowest < self._highest and all(
-            champion.returns(count).min() >= max(self._highest, champion.known.max())
-            for count in champion.rounds()
-        )
+        champion, ceiling, span = self._champion, self.outlook.ceiling, self.outlook.span
+        if span <= 0 or ceiling < 0 or self._problem.budget.steps < LEAST_STEPS:
+            return False
+        *first_rounds, fourth = champion.rounds()[:4]
+        if any(champion.returns(count).mean() < ceiling - NEAR * span for count in first_rounds):
+            return False
+        known = champion.known
+        if np.mean(known >= ceiling) >= MOSTLY:
+            return bool(known.min() >= ceiling and champion.returns(fourth).min() >= ceiling)
+        return bool(ceiling - known.mean() < MOSTLY * (ceiling - self._start.known.mean()))

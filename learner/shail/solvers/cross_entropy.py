@@ -14,6 +14,7 @@ WIDE, NARROW = 1.4, 0.3
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
 POPULATION = 64
+STEPS_A_GENERATION = 3000
 _DRAWS, _MOST_PAIRS = 512, 1000
 
 
@@ -46,7 +47,7 @@ def cross_entropy_search(
         candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
         if admissible.least_accuracy == 1:  # Only their directions matter.
             candidates *= length / np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
-        values = space.returns(candidates, wave=3 * elite_count)
+        values = space.returns(candidates, STEPS_A_GENERATION, wave=2 * elite_count)
         elite = candidates[_best(values, elite_count)]
         steps = (elite - mean).reshape(len(elite), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * steps.T @ steps / len(elite)

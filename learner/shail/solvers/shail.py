@@ -20,7 +20,8 @@ Search = Callable[[Workspace, Floats], Iterator[Floats]]
 """Given weights to start from, a search proposes better ones, without end."""
 
 PATIENCE = 3
-"""A search is stopped when this many of its proposals in a row have gained nothing."""
+"""A search is stopped when this many of its proposals in a row have gained nothing.
+Near the ceiling of returns, one is enough."""
 MOST_PROPOSALS = 25
 MOST_RESTARTS = 2
 FEW_DIMENSIONS, MOST_DIMENSIONS = 20, 60
@@ -35,7 +36,7 @@ def solve(problem: Problem) -> Iterator[Found]:
     yield contest.found
 
     improve = partial(_improve, problem, admissible, contest)
-    if dimensions(start) <= FEW_DIMENSIONS and (yield from improve(search_from_simplest)):
+    if dimensions(start) <= FEW_DIMENSIONS and (yield from improve(search_from_simplest, 1)):
         yield from improve(search_from_simplest)  # The survey now sees what a better policy does.
     for _ in range(MOST_RESTARTS):
         yield from improve(natural_gradient_ascent)
@@ -44,28 +45,29 @@ def solve(problem: Problem) -> Iterator[Found]:
 
 
 def _improve(
-    problem: Problem, admissible: Admissible, contest: Contest, search: Search
+    problem: Problem, admissible: Admissible, contest: Contest, search: Search, centring: int = 0
 ) -> Generator[Found, None, bool]:
-    """Let one search challenge the champion until it stops gaining. Say whether it ever gained."""
+    """Let one search challenge the champion until it stops gaining. Say whether it ever gained.
+
+    One that has reached a plateau gets `centring` more proposals, to drift to its sturdy middle.
+    """
     if contest.is_decided():
         return False
     start = contest.champion
-    space = Workspace(
-        problem, admissible, start / exploring_temperature(problem.pairs.logits(start))
-    )
+    explorer = start / exploring_temperature(admissible.pairs.logits(start))
+    space = Workspace(problem, admissible, contest.outlook, explorer)
     whiten, restore = space.whitening.weights, space.whitening.restore
 
     gains = failures = 0
     for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
         challenger = restore(space.admissible.project(proposal, member=whiten(contest.champion)))
         # Rounding can leave it outside, where the survey and the pairs differ vastly in scale.
-        # Ties go to it because on a plateau a search drifts to the middle, which is sturdiest.
         gained = admissible.contains(challenger) and contest.challenge(
-            admissible.scaled_to_floor(challenger), takes_ties=gains > 0
+            admissible.scaled_to_floor(challenger), favoured=gains > 0
         )
         yield contest.found
         gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
-        if failures == PATIENCE:
+        space.stalled = not gained
+        if failures == PATIENCE or (failures > min(gains, centring) and contest.is_decided()):
             break
-    contest.note_returns(space.lowest_return, space.highest_return)
     return gains > 0
