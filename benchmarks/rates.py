@@ -47,8 +47,9 @@ def playing(batch: int) -> float:
 
         def play() -> int:
             report, steps = stream.reset(sim.episodes(series.take(batch), COLUMNS)), 0
-            while (running := report.endings == RUNNING).any():
-                actions = (report.columns["features"] @ slopes > 0)[running]
+            while (over := np.count_nonzero(report.endings)) < len(report.endings):
+                actions = report.columns["features"] @ slopes > 0
+                actions = actions[report.endings == RUNNING] if over else actions
                 report, steps = stream.step(actions), steps + len(actions)
             return steps
 

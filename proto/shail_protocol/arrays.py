@@ -1,6 +1,6 @@
 """NumPy arrays to and from `Array` messages."""
 
-from math import prod
+from math import isfinite, prod
 from typing import Any
 
 import numpy as np
@@ -21,22 +21,22 @@ _CODES = {dtype: pb.DType.ValueType(code) for code, dtype in _DTYPES.items()}
 _CODES[np.dtype(bool)] = pb.UINT8
 _MOST_AXES = 8
 _FEW = 32
-"""Python finds the extremes of this many numbers sooner than NumPy does."""
+"""Python checks this many numbers sooner than NumPy does."""
 
 
 def pack(array: NDArray[Any], into: pb.Array | None = None) -> pb.Array:
     """Flags travel as UINT8. Give a field of a larger message as `into`, to spare it a copy."""
-    if array.dtype not in _CODES:
+    if (code := _CODES.get(array.dtype)) is None:
         raise ShailError(f"The protocol has no type for {array.dtype}. Convert it to float64.")
     message = pb.Array() if into is None else into
-    message.dtype, message.data = _CODES[array.dtype], array.tobytes()
+    message.dtype, message.data = code, array.tobytes()
     message.shape.extend(array.shape)
     return message
 
 
 def unpack(message: pb.Array, name: str, shape: tuple[int | None, ...] | None) -> NDArray[Any]:
     """A read-only array of finite numbers. None in `shape`, or for it, allows any size."""
-    dtype, found, data = _DTYPES.get(message.dtype), tuple(message.shape), message.data
+    dtype, found, data = _DTYPES.get(message.dtype), tuple(message.shape[:]), message.data
     if dtype is None:
         raise ShailError(f"{name} is missing or has no known dtype. Send an Array with a DType.")
     if len(found) > _MOST_AXES:
@@ -48,8 +48,8 @@ def unpack(message: pb.Array, name: str, shape: tuple[int | None, ...] | None) -
             f"{name} has {len(data)} bytes for shape {found}. "
             f"Send at least one number, in {dtype.itemsize} bytes each."
         )
-    array = np.frombuffer(data, dtype).reshape(found)
-    if dtype.kind == "f" and not np.isfinite(array).all():
+    array: NDArray[Any] = np.ndarray(found, dtype, data)
+    if dtype.kind == "f" and not _all_finite(array):
         raise ShailError(f"{name} holds NaN or an infinity. Send finite numbers.")
     return array
 
@@ -64,6 +64,12 @@ def unpack_integers(message: pb.Array, name: str, count: int | None, valid: rang
         if extreme not in valid:
             raise ShailError(f"{name} holds {extreme}. Send {valid[0]} to {valid[-1]}.")
     return array
+
+
+def _all_finite(array: NDArray[Any]) -> bool:
+    if array.size <= _FEW:
+        return all(map(isfinite, array.ravel().tolist()))
+    return bool(np.isfinite(array).all())
 
 
 def _fits(found: tuple[int, ...], shape: tuple[int | None, ...]) -> bool:

@@ -14,7 +14,6 @@ from numpy.typing import NDArray
 from shail_protocol import MESSAGE_BYTES
 from shail_protocol.environment import Environment, Option
 from shail_protocol.episodes import (
-    RUNNING,
     TERMINATED,
     TRUNCATED,
     Episodes,
@@ -129,6 +128,8 @@ class DomainBatch:
     def reset(self, episodes: Episodes) -> Report:
         self._episodes, self._seeds, self._time = episodes, episodes.seeds, 0
         self._state = self._domain.start(episodes.seeds, episodes.test)
+        columns = {name: self._domain.column(name, episodes.expert) for name in episodes.columns}
+        self._wanted = [(name, column.rows, column.dtype) for name, column in columns.items()]
         return self._report()
 
     def step(self, actions: Integers) -> Report:
@@ -141,16 +142,19 @@ class DomainBatch:
         """The episodes are only arrays."""
 
     def _report(self) -> Report:
-        columns, expert = {}, self._episodes.expert
-        for name in self._episodes.columns:
-            column = self._domain.column(name, expert)
-            values = self._state[column.rows].T.astype(column.dtype, order="C")
-            columns[name] = self._domain.finish(name, expert, values)
-        ended = self._state[ENDED] != 0
-        otherwise = TRUNCATED if self._time == self._episodes.horizon else RUNNING
-        endings = np.where(ended, np.uint8(TERMINATED), np.uint8(otherwise))
-        if ended.any():
-            self._state, self._seeds = self._state.compress(~ended, axis=1), self._seeds[~ended]
+        state, expert, finish = self._state, self._episodes.expert, self._domain.finish
+        columns = {
+            name: finish(name, expert, state[rows].T.astype(dtype, order="C"))
+            for name, rows, dtype in self._wanted
+        }
+        ended = state[ENDED]
+        endings = np.zeros(len(ended), np.uint8)  # RUNNING
+        if self._time == self._episodes.horizon:
+            endings[:] = TRUNCATED
+        if np.count_nonzero(ended):
+            going = ended == 0
+            endings[~going] = TERMINATED
+            self._state, self._seeds = state.compress(going, axis=1), self._seeds[going]
         return Report(columns, endings)
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.arrays import unpack_integers
-from shail_protocol.episodes import RUNNING, Episodes, Rollouts
+from shail_protocol.episodes import Episodes, Rollouts
 from shail_protocol.errors import LimitError, ShailError, UnknownNameError, listing
 from shail_protocol.simulator_pb2_grpc import SimulatorServicer
 from shail_simulator import metrics
@@ -83,7 +83,7 @@ class Service(SimulatorServicer):
                     actions = unpack_integers(request.actions, "actions", running, valid)
                     report = batch.step(actions.astype(np.int64))
                     steps.inc(running)
-                running = int(np.count_nonzero(report.endings == RUNNING))
+                running = len(report.endings) - int(np.count_nonzero(report.endings))
                 yield messages.write_report(report)
 
     def Rollout(
