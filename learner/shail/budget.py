@@ -17,6 +17,10 @@ class Budget:
     steps: int = field(default=0, init=False)
     started: float = field(default_factory=time.monotonic, init=False)
 
+    @property
+    def left(self) -> float:
+        return self.max_steps - self.steps
+
     def spend(self, steps: int) -> None:
         self.steps += steps
         if time.monotonic() > self.deadline:
@@ -25,7 +29,7 @@ class Budget:
     def affordable(self, count: int, steps_each: int) -> int:
         """How many of `count` things surely fit, if each takes at most `steps_each`."""
         self.spend(0)
-        fitting = int(min(count, (self.max_steps - self.steps) / steps_each))
+        fitting = int(min(count, self.left / steps_each))
         if not fitting:
             raise BudgetSpent("max_steps")
         return fitting

@@ -34,6 +34,10 @@ class Entrant:
             self._steps += problem.budget.steps - before
         return self.known[:count]
 
+    def cost(self, count: int) -> float:
+        """About how many more steps it would take to know so many episodes."""
+        return max(count - len(self.known), 0) * self._steps / len(self.known)
+
     def rounds(self) -> list[int]:
         self.returns(ROUNDS[0])
         multiple = max(SHORT_EPISODE * len(self.known) // self._steps, 1)
@@ -69,15 +73,17 @@ class Contest:
             theirs, ours = champion.returns(count), challenger.returns(count)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
-            bar = min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count)) * error
-            if gain > bar or (count == rounds[-1] and gains.min() >= 0 < gain):
+            next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
+            last = count == rounds[-1] or next_cost > self._problem.budget.left
+            bar = FINAL_Z if last else min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count))
+            if gain > bar * error or (last and gains.min() >= 0 < gain):
                 self._champion = challenger
                 return True
             if gain < (-error if count < rounds[2] else -0.5 * error):
                 return False
-            if not gains.any() and count >= len(champion.known):
+            if last or (not gains.any() and count >= len(champion.known)):
                 break
-            if favoured and count > rounds[0] and gain + error < NEGLIGIBLE * self.outlook.span:
+            if favoured and count > rounds[0] and self._is_negligible(gain + error):
                 break
         if favoured and gain >= 0:
             self._champion = challenger
@@ -88,15 +94,20 @@ class Contest:
 
         One that reaches it in most episodes must reach it in all: the rest are rare failures.
         Any other must have come some way from the start, since one ruinous penalty makes every gap
-        look small. If every reward so far was 0, the first may be yet to be found.
+        look small.
         """
-        champion, ceiling, span = self._champion, self.outlook.ceiling, self.outlook.span
-        if span <= 0 or ceiling < 0 or self._problem.budget.steps < LEAST_STEPS:
+        champion, outlook = self._champion, self.outlook
+        if self._problem.budget.steps < LEAST_STEPS:
             return False
         *first_rounds, fourth = champion.rounds()[:4]
-        if any(champion.returns(count).mean() < ceiling - NEAR * span for count in first_rounds):
+        if not all(outlook.reaches_ceiling(champion.returns(n).mean(), NEAR) for n in first_rounds):
             return False
-        known = champion.known
-        if np.mean(known >= ceiling) >= MOSTLY:
-            return bool(known.min() >= ceiling and champion.returns(fourth).min() >= ceiling)
-        return bool(ceiling - known.mean() < MOSTLY * (ceiling - self._start.known.mean()))
+        reached = outlook.reaches_ceiling(champion.known)
+        if reached.mean() >= MOSTLY:
+            return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
+        gap, first_gap = (outlook.ceiling - one.known.mean() for one in (champion, self._start))
+        return bool(gap < MOSTLY * first_gap)
+
+    def _is_negligible(self, gain: float) -> bool:
+        near = self.outlook.reaches_ceiling(self._champion.known.mean(), NEAR)
+        return bool(near and gain < NEGLIGIBLE * self.outlook.span)

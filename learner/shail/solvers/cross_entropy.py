@@ -7,14 +7,15 @@ import numpy as np
 
 from shail.solvers.admissible import Admissible
 from shail.solvers.workspace import Workspace
-from shail_protocol.episodes import Floats, Integers
+from shail_protocol.episodes import Floats
 
 WIDE, NARROW = 1.4, 0.3
 """How far the first candidates lie from the start, as a multiple of its own length."""
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
 POPULATION = 64
-STEPS_A_GENERATION = 3000
+RIPE = 0.75
+"""In a hurry, the share of the elite that must reach the ceiling before their mean is proposed."""
 _DRAWS, _MOST_PAIRS = 512, 1000
 
 
@@ -30,14 +31,15 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     size is measured on the states of the survey.
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
-    yield simplest
+    if not space.hurried:
+        yield simplest
     yield from cross_entropy_search(space, simplest, WIDE)
 
 
 def cross_entropy_search(
     space: Workspace, start: Floats, spread: float = NARROW
 ) -> Iterator[Floats]:
-    """Yield the mean of each generation's elite."""
+    """Yield the mean of the elite, every few generations."""
     admissible = space.admissible.thinned(_MOST_PAIRS, start)
     mean = start - start.mean(axis=0)
     length, elite_count = np.linalg.norm(mean) or 1.0, 3 + dimensions(start) // 3
@@ -45,22 +47,32 @@ def cross_entropy_search(
 
     for generation in count(1):
         candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
+        if generation == 1:
+            candidates[0] = mean
         if admissible.least_accuracy == 1:  # Only their directions matter.
             candidates *= length / np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
-        values = space.returns(candidates, STEPS_A_GENERATION, wave=2 * elite_count)
-        elite = candidates[_best(values, elite_count)]
-        steps = (elite - mean).reshape(len(elite), -1)
-        covariance = MEMORY * covariance + (1 - MEMORY) * steps.T @ steps / len(elite)
-        mean = elite.mean(axis=0)
-        if generation % min(1 + dimensions(start) // 4, 4) == 0:  # More dimensions move slowly.
+        values = space.returns(candidates, wave=elite_count)
+
+        shares = _elite_shares(values, elite_count, greedy=space.hurried)
+        steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
+        covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
+        mean = mean + (shares @ steps).reshape(mean.shape)
+        if space.hurried:  # A contest costs as much as a generation, so wait for a likely winner.
+            due = space.outlook.reaches_ceiling(values).sum() >= RIPE * elite_count
+        else:  # More dimensions move more slowly.
+            due = generation % min(1 + dimensions(start) // 4, 4) == 0
+        if due or space.is_last_call:
             yield mean
 
 
-def _best(values: Floats, count: int) -> Integers:
-    """Where the best few are, with all that tie with them, unless that is a tie for last place."""
-    chosen = values >= np.sort(values)[-count:][0]
-    better = values > values.min()
-    return np.flatnonzero(chosen & better if better.any() else chosen)
+def _elite_shares(values: Floats, count: int, greedy: bool) -> Floats:
+    """Weights for the best few and all that tie with them, unless that is a tie for last place.
+
+    They are equal, or if `greedy` go by the squared lead over the worst.
+    """
+    leads = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.ones_like(values)
+    shares = np.where(leads >= np.sort(leads)[-count:][0], leads**2 if greedy else leads > 0, 0.0)
+    return np.asarray(shares / shares.sum())
 
 
 def _draw_admissible(

@@ -1,14 +1,11 @@
 """The range of returns, as far as the searches have seen it."""
 
 from shail.problem import Problem
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Flags, Floats
 
 
 class Outlook:
-    """`ceiling` is what an episode would earn if every step were the best one seen so far.
-
-    It says nothing where it is below 0, since a shorter episode would then earn more.
-    """
+    """`ceiling` is what an episode would earn if every step were the best one seen so far."""
 
     def __init__(self, problem: Problem) -> None:
         self._decisions = -(-problem.simulator.environment.horizon // problem.repeat)
@@ -18,6 +15,14 @@ class Outlook:
     def span(self) -> float:
         """From the worst return, or from earning nothing, up to the ceiling."""
         return self.ceiling - self._lowest
+
+    def reaches_ceiling(self, returns: Floats, share: float = 0) -> Flags:
+        """To within a share of the span.
+
+        Nothing reaches a ceiling below 0, since a shorter episode would earn more. And if every
+        reward so far was 0, the first may be yet to be found.
+        """
+        return (returns >= self.ceiling - share * self.span) & (self.ceiling >= 0 < self.span)
 
     def note_returns(self, returns: Floats) -> None:
         self._lowest = min(self._lowest, returns.min())

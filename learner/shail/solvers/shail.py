@@ -26,6 +26,8 @@ MOST_PROPOSALS = 25
 MOST_RESTARTS = 2
 FEW_DIMENSIONS, MOST_DIMENSIONS = 20, 60
 """Cross-entropy search goes first up to the one, and is left out beyond the other."""
+FEW_EPISODES = 50
+"""A limit on steps that pays for fewer whole episodes hurries the first search."""
 
 
 def solve(problem: Problem) -> Iterator[Found]:
@@ -36,8 +38,10 @@ def solve(problem: Problem) -> Iterator[Found]:
     yield contest.found
 
     improve = partial(_improve, problem, admissible, contest)
-    if dimensions(start) <= FEW_DIMENSIONS and (yield from improve(search_from_simplest, 1)):
-        yield from improve(search_from_simplest)  # The survey now sees what a better policy does.
+    if dimensions(start) <= FEW_DIMENSIONS:
+        hurried = problem.budget.left < FEW_EPISODES * problem.simulator.environment.horizon
+        if (yield from improve(search_from_simplest, hurried=hurried, centring=1)):
+            yield from improve(search_from_simplest)  # The survey now sees a better policy.
     for _ in range(MOST_RESTARTS):
         yield from improve(natural_gradient_ascent)
         if dimensions(start) > MOST_DIMENSIONS or not (yield from improve(cross_entropy_search)):
@@ -45,7 +49,12 @@ def solve(problem: Problem) -> Iterator[Found]:
 
 
 def _improve(
-    problem: Problem, admissible: Admissible, contest: Contest, search: Search, centring: int = 0
+    problem: Problem,
+    admissible: Admissible,
+    contest: Contest,
+    search: Search,
+    hurried: bool = False,
+    centring: int = 0,
 ) -> Generator[Found, None, bool]:
     """Let one search challenge the champion until it stops gaining. Say whether it ever gained.
 
@@ -55,7 +64,7 @@ def _improve(
         return False
     start = contest.champion
     explorer = start / exploring_temperature(admissible.pairs.logits(start))
-    space = Workspace(problem, admissible, contest.outlook, explorer)
+    space = Workspace(problem, admissible, contest.outlook, explorer, hurried)
     whiten, restore = space.whitening.weights, space.whitening.restore
 
     gains = failures = 0
@@ -68,6 +77,6 @@ def _improve(
         yield contest.found
         gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
         space.stalled = not gained
-        if failures == PATIENCE or (failures > min(gains, centring) and contest.is_decided()):
+        if failures == PATIENCE or (failures > (centring if gains else 0) and contest.is_decided()):
             break
     return gains > 0

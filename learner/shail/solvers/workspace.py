@@ -8,10 +8,14 @@ from shail.solvers.outlook import Outlook
 from shail.whitening import Whitening
 from shail_protocol.episodes import Floats
 
-RIDGE = 0.1
 SPAN_SHARE = 0.04
 """A feature's scale is at least this share of its declared range."""
 SURVEY_STEPS = 300
+STEPS_A_GENERATION, HURRIED_STEPS_A_GENERATION = 3000, 1500
+RIDGE, HURRIED_RIDGE = 0.1, 1.0
+"""Of the whitening. A light one stretches the directions that the survey hardly saw."""
+RESERVE = 8
+"""Whole episodes' worth of steps, kept back from a limit so that a contest can still be held."""
 
 
 class Workspace:
@@ -22,25 +26,44 @@ class Workspace:
     """Whether the search's last proposal gained nothing."""
 
     def __init__(
-        self, problem: Problem, admissible: Admissible, outlook: Outlook, weights: Floats
+        self,
+        problem: Problem,
+        admissible: Admissible,
+        outlook: Outlook,
+        weights: Floats,
+        hurried: bool,
     ) -> None:
-        self.problem, self.rng, self._outlook = problem, problem.rng, outlook
+        self.problem, self.rng, self.outlook = problem, problem.rng, outlook
+        self.hurried = hurried
         survey = self._explore(weights, 1)
         if (count := min(SURVEY_STEPS // len(survey.pairs), 64)) > 1:
             survey = self._explore(weights, count)
-        self.whitening = Whitening(survey.pairs.inputs, RIDGE, problem.basis.spans * SPAN_SHARE)
+        ridge = HURRIED_RIDGE if hurried else RIDGE
+        self.whitening = Whitening(survey.pairs.inputs, ridge, problem.basis.spans * SPAN_SHARE)
         self.states = self.whitening.pairs(survey.pairs)
         self.admissible = admissible.whitened(self.whitening)
 
-    def returns(self, candidates: Floats, steps: int, wave: int) -> Floats:
-        """Mean returns, on the same fresh episodes, of as many of the candidates as the steps pay
-        for, in waves. Poor ones often end early, and so leave room for more."""
+    @property
+    def is_last_call(self) -> bool:
+        return self.problem.budget.left < RESERVE * self.problem.simulator.environment.horizon
+
+    def returns(self, candidates: Floats, wave: int) -> Floats:
+        """Mean returns, on the same fresh episodes, of the first few candidates.
+
+        They play in waves until a generation's steps are spent or, in a hurry, until half a wave
+        has reached the ceiling. Poor ones often end early, and so leave room for more.
+        """
         problem, before = self.problem, self.problem.budget.steps
+        steps = HURRIED_STEPS_A_GENERATION if self.hurried else STEPS_A_GENERATION
         seeds = problem.fresh_seeds(max(int(steps / self._episode_length / len(candidates)), 1))
         found = np.empty((0, len(seeds)))
-        while len(found) < len(candidates) and problem.budget.steps - before < steps:
-            weights = self.whitening.restore(candidates[len(found) : len(found) + wave])
+        for first in range(0, len(candidates), wave):
+            weights = self.whitening.restore(candidates[first : first + wave])
             found = np.vstack([found, problem.returns(weights, seeds)])
+            perfect = self.outlook.reaches_ceiling(found).all(axis=1).sum()
+            spent = first > 0 and problem.budget.steps - before >= steps
+            if spent or (self.hurried and 2 * perfect >= wave) or self.is_last_call:
+                break
         self._note(found, problem.budget.steps - before)
         return np.asarray(found.mean(axis=1))
 
@@ -54,10 +77,10 @@ class Workspace:
     def _explore(self, weights: Floats, episodes: int) -> Experience:
         problem, before = self.problem, self.problem.budget.steps
         found = problem.experience(weights, problem.fresh_seeds(episodes))
-        self._outlook.note_rewards(found.rewards)
+        self.outlook.note_rewards(found.rewards)
         self._note(found.returns, problem.budget.steps - before)
         return found
 
     def _note(self, returns: Floats, steps: int) -> None:
-        self._outlook.note_returns(returns)
+        self.outlook.note_returns(returns)
         self._episode_length = steps / returns.size
