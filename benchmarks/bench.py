@@ -6,6 +6,7 @@ python benchmarks/bench.py [ROW...]
 import argparse
 from collections.abc import Callable, Iterator
 from functools import cache
+from math import inf
 from statistics import mean, median, median_low
 from tempfile import TemporaryDirectory
 
@@ -21,7 +22,7 @@ from shail.launch import Launch
 
 RATE = "steps/s"
 PPO_SEEDS = range(FIRST_SEED, FIRST_SEED + 5)
-SHAIL_SEEDS = range(FIRST_SEED, FIRST_SEED + 10)
+SHAIL_SEEDS = range(FIRST_SEED, FIRST_SEED + 20)
 
 
 def totals() -> Iterator[Line]:
@@ -50,12 +51,12 @@ def play() -> Iterator[Line]:
 def steps() -> Iterator[Line]:
     work, limit = f"Steps to a return of {learning.GOAL}, {learning.PAIRS} pairs", 10_000
     with shail.connect(f"gym:{learning.TASK}") as sim:
-        for budget in (limit * 2**doublings for doublings in range(5)):
+        for budget in (limit * halves // 2 for halves in (2, 3, 4, 6, 8, 16, 32)):
             point = learning.trained(sim, "shail", budget, SHAIL_SEEDS)
             note = f"return {mean(point.returns):.0f} with `--max-steps {budget}`"
             if solved := mean(point.returns) >= learning.GOAL:
                 break
-    ours = Figure(point.steps if solved else None, "steps", note)
+    ours = Figure(point.steps if solved else inf, "steps", note)
     yield Line(work, ours, Figure(limit, "steps", "goal"), most=1)
     yield Line(work, ours, _ppo()[0], most=0.5)
 
@@ -149,7 +150,7 @@ def _ppo() -> tuple[Figure, Figure]:
     try:
         for seed in PPO_SEEDS:
             cost, found = run_peer("learners", "learn_ppo", "--seed", seed, "--goal", learning.GOAL)
-            taken.append(found["steps"][-1])
+            taken.append(found["steps"][-1] if found["returns"][-1] >= learning.GOAL else inf)
             seconds.append(cost.seconds - sum(found["scoring_seconds"][:-1]))
     except Unavailable as reason:
         return Figure(None, note=f"PPO: {reason}"), Figure(None, note=f"PPO: {reason}")

@@ -87,13 +87,18 @@ def _posed(sim: shail.Simulator, seed: int) -> Problem:
         return problem.start
 
     demos = sim.demonstrate(PAIRS, teachers.cartpole, seed)
-    shail.train(sim, demos, method=keep, seed=seed, reference="max-likelihood", eval_episodes=0)
+    shaping = "reward - (501 - step) * terminated"  # A fall costs what its tuning assumes.
+    shail.train(
+        sim, demos, shaping, method=keep, seed=seed, reference="max-likelihood", eval_episodes=0
+    )
     return replace(problems[0], budget=Budget())
 
 
 def ppo_curve(seeds: range) -> list[Point]:
     def learn(seed: int) -> dict[str, Any]:
-        return run_peer("learners", "learn_ppo", "--seed", seed, "--steps", PPO_STEPS)[1]
+        return run_peer(
+            "learners", "learn_ppo", "--seed", seed, "--steps", PPO_STEPS, "--stretch", 2048
+        )[1]
 
     with ThreadPoolExecutor(CORES) as threads:
         runs = list(threads.map(learn, seeds))

@@ -1,7 +1,6 @@
 """shail's steps a second, through gRPC to a simulator in a second process."""
 
 from contextlib import nullcontext
-from functools import cache
 
 import numpy as np
 
@@ -17,7 +16,6 @@ COLUMNS = "features", "balanced"
 EVALUATED = {"cartpole": 2**18, "driving": 2**16}
 
 
-@cache
 def evaluating(env: str, *, one_core: bool = False) -> float:
     """A greedy policy's totals, by the call behind `shail evaluate`."""
     with on_one_core() if one_core else nullcontext(), shail.connect(env) as sim:

@@ -249,3 +249,24 @@ def test_the_search_stops_by_itself_once_little_is_left_to_gain(request, name, m
     runs = [quick(sim, sim.demonstrate(20, seed=seed), seed=seed).summary for seed in range(3)]
     assert {run.stopped_by for run in runs} == {"converged"}
     assert np.mean([run.simulator_steps for run in runs]) < most
+
+
+@pytest.mark.parametrize(("name", "limit"), [("driving", 6000), ("cartpole", 10_000)])
+def test_a_tight_limit_on_steps_still_leaves_room_to_confirm_a_gain(request, name, limit):
+    sim = request.getfixturevalue(name)
+    run = quick(sim, sim.demonstrate(10), max_steps=limit, eval_episodes=50).summary
+    assert run.results["policy"].shaping_value > run.results["il"].shaping_value + 100
+
+
+def test_a_hurried_search_gains_though_the_ceiling_is_out_of_reach(cartpole):
+    shaping = "balanced - steps_lost - abs(x + 0.5)"
+    run = quick(cartpole, cartpole.demonstrate(50), shaping, max_steps=20_000, eval_episodes=50)
+    results = run.summary.results
+    assert results["policy"].shaping_value > results["il"].shaping_value + 20
+
+
+def test_the_last_of_the_shaping_value_is_not_bought_with_accuracy(handwriting):
+    """Avoiding rare letters altogether would avoid every rare bigram, and cost five points."""
+    results = shail.train(handwriting, handwriting.demonstrate(1600)).summary.results
+    assert results["policy"].shaping_value > results["il"].shaping_value / 2
+    assert results["policy"].score > results["il"].score - 0.015

@@ -16,7 +16,7 @@ from stable_baselines3.common.evaluation import evaluate_policy
 
 from peers.common import report
 
-STRETCH, EPISODES = 2048, 20
+EPISODES = 20
 TUNED: dict[str, Any] = {
     "n_steps": 32,
     "batch_size": 256,
@@ -33,6 +33,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--goal", type=float, default=float("inf"))
     parser.add_argument("--steps", type=int, default=100_000)
+    parser.add_argument("--stretch", type=int, default=512, help="steps between scorings")
     flags = parser.parse_args()
 
     torch.set_num_threads(1)  # So small a network is slower on more.
@@ -41,7 +42,7 @@ def main() -> None:
     trials = make_vec_env("CartPole-v1", EPISODES, flags.seed + 10**6)
     steps, returns, scoring = [0], [0.0], []
     while steps[-1] < flags.steps and returns[-1] < flags.goal:
-        model.learn(STRETCH, reset_num_timesteps=False)
+        model.learn(flags.stretch, reset_num_timesteps=False)
         started = time.perf_counter()
         returns.append(float(evaluate_policy(model, trials, EPISODES)[0]))
         scoring.append(time.perf_counter() - started)

@@ -34,10 +34,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Measure a trained policy on episodes that training never saw."""
-    from shail.launch import Launch
-    from shail.settings import Settings
-    from shail.storage import read_json
-    from shail_cli.inheriting import inherited_environment, inherited_options
+    with heavy_imports():
+        from shail.launch import Launch
+        from shail.settings import Settings
+        from shail.storage import read_json
+        from shail_cli.inheriting import inherited_environment, inherited_options
 
     settings = read_json(folder / "settings.json", Settings)
     name = env or inherited_environment(settings, simulator)

@@ -1,6 +1,7 @@
 """Keep the best policy so far, and give it up only for a gain that fresh episodes confirm."""
 
 import numpy as np
+from scipy.special import ndtr, stdtrit
 
 from shail.problem import Found, Problem
 from shail.solvers.outlook import Outlook
@@ -12,8 +13,8 @@ SHORT_EPISODE = 50
 """Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
 EARLY_Z, FINAL_Z = 3.0, 1.65
 """The standard errors that a gain must clear in the first rounds, and in the last."""
-NEGLIGIBLE, NEAR = 0.01, 0.06
-"""As shares of the span of returns: a gain not worth confirming, and a gap to the ceiling."""
+NEGLIGIBLE, CLOSE, NEAR = 0.01, 0.015, 0.06
+"""As shares of the span of returns: a gain not worth confirming, and two gaps to the ceiling."""
 MOSTLY = 0.75
 LEAST_STEPS = 6000
 """Before this, too little has been tried to believe in the ceiling."""
@@ -61,6 +62,10 @@ class Contest:
         known = self._champion.known
         return Found(self.champion, float(known.mean()) if len(known) else None)
 
+    def open(self) -> None:
+        """Play the start's first round now, so that a limit on steps need spare only one more."""
+        self._start.rounds()
+
     def challenge(self, weights: Floats, favoured: bool) -> bool:
         """Whether these weights gain, and so are the champion.
 
@@ -74,8 +79,10 @@ class Contest:
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
             next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
-            last = count == rounds[-1] or next_cost > self._problem.budget.left
-            bar = FINAL_Z if last else min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count))
+            cut_short = count < rounds[-1] and next_cost > self._problem.budget.left
+            last = cut_short or count == rounds[-1]
+            bar = min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count))
+            bar = min(bar, stdtrit(count - 1, ndtr(FINAL_Z))) if cut_short else bar
             if gain > bar * error or (last and gains.min() >= 0 < gain):
                 self._champion = challenger
                 return True
@@ -83,11 +90,15 @@ class Contest:
                 return False
             if last or (not gains.any() and count >= len(champion.known)):
                 break
-            if favoured and count > rounds[0] and self._is_negligible(gain + error):
+            negligible = gain + error < NEGLIGIBLE * self.outlook.span and self.is_near_ceiling()
+            if favoured and count > rounds[0] and negligible:
                 break
         if favoured and gain >= 0:
             self._champion = challenger
         return False
+
+    def is_near_ceiling(self) -> bool:
+        return bool(self.outlook.reaches_ceiling(self._champion.known.mean(), NEAR))
 
     def is_decided(self) -> bool:
         """Whether the champion is so near the ceiling that little is left to gain.
@@ -105,9 +116,18 @@ class Contest:
         reached = outlook.reaches_ceiling(champion.known)
         if reached.mean() >= MOSTLY:
             return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
-        gap, first_gap = (outlook.ceiling - one.known.mean() for one in (champion, self._start))
-        return bool(gap < MOSTLY * first_gap)
+        return self._has_closed(0.25)
 
-    def _is_negligible(self, gain: float) -> bool:
-        near = self.outlook.reaches_ceiling(self._champion.known.mean(), NEAR)
-        return bool(near and gain < NEGLIGIBLE * self.outlook.span)
+    def is_close_enough(self) -> bool:
+        """Whether the last of the gap is not worth what it would cost of the teacher's ways."""
+        champion = self._champion
+        return champion is not self._start and all(
+            self.outlook.reaches_ceiling(champion.returns(count).mean(), CLOSE)
+            and self._has_closed(0.6)
+            for count in champion.rounds()[:3]
+        )
+
+    def _has_closed(self, share: float) -> bool:
+        """Of the gap between the start and the ceiling."""
+        first, now = self._start.known.mean(), self._champion.known.mean()
+        return bool(now - first > share * (self.outlook.ceiling - first))

@@ -14,6 +14,8 @@ WIDE, NARROW = 1.4, 0.3
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
 POPULATION = 64
+LONGEST_ROUND = 4
+"""The most generations between two proposals."""
 RIPE = 0.75
 """In a hurry, the share of the elite that must reach the ceiling before their mean is proposed."""
 _DRAWS, _MOST_PAIRS = 512, 1000
@@ -28,10 +30,11 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     """Search around the smallest admissible weights.
 
     Cloning leans on whatever hardly varies in a few pairs. These weights do not, because their
-    size is measured on the states of the survey.
+    size is measured on the states of the survey. In a hurry they get no contest of their own, and
+    are only the first candidate.
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
-    if not space.hurried:
+    if not space.pace.hurried:
         yield simplest
     yield from cross_entropy_search(space, simplest, WIDE)
 
@@ -50,18 +53,22 @@ def cross_entropy_search(
         if generation == 1:
             candidates[0] = mean
         if admissible.least_accuracy == 1:  # Only their directions matter.
-            candidates *= length / np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
-        values = space.returns(candidates, wave=elite_count)
+            lengths = np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
+            candidates *= length / np.where(lengths > 0, lengths, length)
+        values, last_call = space.returns(candidates, wave=elite_count)
 
-        shares = _elite_shares(values, elite_count, greedy=space.hurried)
+        shares = _elite_shares(values, elite_count, greedy=space.pace.hurried)
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
-        if space.hurried:  # A contest costs as much as a generation, so wait for a likely winner.
-            due = space.outlook.reaches_ceiling(values).sum() >= RIPE * elite_count
+        if (
+            space.pace.hurried
+        ):  # A contest costs as much as a generation, so wait for a likely winner.
+            ripe = space.outlook.reaches_ceiling(values).sum() >= RIPE * elite_count
+            due = ripe or generation % LONGEST_ROUND == 0
         else:  # More dimensions move more slowly.
-            due = generation % min(1 + dimensions(start) // 4, 4) == 0
-        if due or space.is_last_call:
+            due = generation % min(1 + dimensions(start) // 4, LONGEST_ROUND) == 0
+        if due or last_call:
             yield mean
 
 

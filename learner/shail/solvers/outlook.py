@@ -8,7 +8,7 @@ class Outlook:
     """`ceiling` is what an episode would earn if every step were the best one seen so far."""
 
     def __init__(self, problem: Problem) -> None:
-        self._decisions = -(-problem.simulator.environment.horizon // problem.repeat)
+        self._decisions = problem.simulator.environment.horizon / problem.repeat
         self._lowest, self.ceiling = 0.0, -float("inf")
 
     @property
@@ -16,8 +16,8 @@ class Outlook:
         """From the worst return, or from earning nothing, up to the ceiling."""
         return self.ceiling - self._lowest
 
-    def reaches_ceiling(self, returns: Floats, share: float = 0) -> Flags:
-        """To within a share of the span.
+    def reaches_ceiling(self, returns: Floats, share: float = 1e-9) -> Flags:
+        """To within a share of the span, or by default to within rounding.
 
         Nothing reaches a ceiling below 0, since a shorter episode would earn more. And if every
         reward so far was 0, the first may be yet to be found.

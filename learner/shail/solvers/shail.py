@@ -26,8 +26,6 @@ MOST_PROPOSALS = 25
 MOST_RESTARTS = 2
 FEW_DIMENSIONS, MOST_DIMENSIONS = 20, 60
 """Cross-entropy search goes first up to the one, and is left out beyond the other."""
-FEW_EPISODES = 50
-"""A limit on steps that pays for fewer whole episodes hurries the first search."""
 
 
 def solve(problem: Problem) -> Iterator[Found]:
@@ -36,14 +34,16 @@ def solve(problem: Problem) -> Iterator[Found]:
     start = admissible.project(problem.start, member=problem.fits.reference_weights)
     contest = Contest(problem, admissible.scaled_to_floor(start))
     yield contest.found
+    contest.open()
 
     improve = partial(_improve, problem, admissible, contest)
-    if dimensions(start) <= FEW_DIMENSIONS:
-        hurried = problem.budget.left < FEW_EPISODES * problem.simulator.environment.horizon
-        if (yield from improve(search_from_simplest, hurried=hurried, centring=1)):
-            yield from improve(search_from_simplest)  # The survey now sees a better policy.
+    few = dimensions(start) <= FEW_DIMENSIONS
+    if few and (yield from improve(search_from_simplest, may_hurry=True, centring=1)):
+        yield from improve(search_from_simplest)  # The survey now sees what a better policy does.
     for _ in range(MOST_RESTARTS):
         yield from improve(natural_gradient_ascent)
+        if contest.is_close_enough():
+            return
         if dimensions(start) > MOST_DIMENSIONS or not (yield from improve(cross_entropy_search)):
             return
 
@@ -53,7 +53,7 @@ def _improve(
     admissible: Admissible,
     contest: Contest,
     search: Search,
-    hurried: bool = False,
+    may_hurry: bool = False,
     centring: int = 0,
 ) -> Generator[Found, None, bool]:
     """Let one search challenge the champion until it stops gaining. Say whether it ever gained.
@@ -64,7 +64,7 @@ def _improve(
         return False
     start = contest.champion
     explorer = start / exploring_temperature(admissible.pairs.logits(start))
-    space = Workspace(problem, admissible, contest.outlook, explorer, hurried)
+    space = Workspace(problem, admissible, contest.outlook, explorer, may_hurry)
     whiten, restore = space.whitening.weights, space.whitening.restore
 
     gains = failures = 0
@@ -76,7 +76,10 @@ def _improve(
         )
         yield contest.found
         gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
-        space.stalled = not gained
-        if failures == PATIENCE or (failures > (centring if gains else 0) and contest.is_decided()):
+        space.stalled = not gained and not contest.is_near_ceiling()
+        if search is natural_gradient_ascent and contest.is_close_enough():
+            break
+        settled = failures > (centring if gains else 0)
+        if failures == PATIENCE or (settled and contest.is_decided()):
             break
     return gains > 0

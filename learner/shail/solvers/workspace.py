@@ -5,6 +5,7 @@ import numpy as np
 from shail.problem import Experience, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.outlook import Outlook
+from shail.solvers.pace import Pace
 from shail.whitening import Whitening
 from shail_protocol.episodes import Floats
 
@@ -14,8 +15,6 @@ SURVEY_STEPS = 300
 STEPS_A_GENERATION, HURRIED_STEPS_A_GENERATION = 3000, 1500
 RIDGE, HURRIED_RIDGE = 0.1, 1.0
 """Of the whitening. A light one stretches the directions that the survey hardly saw."""
-RESERVE = 8
-"""Whole episodes' worth of steps, kept back from a limit so that a contest can still be held."""
 
 
 class Workspace:
@@ -23,7 +22,10 @@ class Workspace:
     some episodes under `weights`. All the weights that go in and out of here are whitened."""
 
     stalled = False
-    """Whether the search's last proposal gained nothing."""
+    """Whether the search's last proposal gained nothing, though much is left to gain.
+
+    Near the ceiling, bolder steps would buy a little V with much of what the teacher taught.
+    """
 
     def __init__(
         self,
@@ -31,30 +33,27 @@ class Workspace:
         admissible: Admissible,
         outlook: Outlook,
         weights: Floats,
-        hurried: bool,
+        may_hurry: bool,
     ) -> None:
         self.problem, self.rng, self.outlook = problem, problem.rng, outlook
-        self.hurried = hurried
         survey = self._explore(weights, 1)
         if (count := min(SURVEY_STEPS // len(survey.pairs), 64)) > 1:
             survey = self._explore(weights, count)
-        ridge = HURRIED_RIDGE if hurried else RIDGE
+        self.pace = Pace(problem, survey.lengths, may_hurry)
+        ridge = HURRIED_RIDGE if self.pace.hurried else RIDGE
         self.whitening = Whitening(survey.pairs.inputs, ridge, problem.basis.spans * SPAN_SHARE)
         self.states = self.whitening.pairs(survey.pairs)
         self.admissible = admissible.whitened(self.whitening)
 
-    @property
-    def is_last_call(self) -> bool:
-        return self.problem.budget.left < RESERVE * self.problem.simulator.environment.horizon
-
-    def returns(self, candidates: Floats, wave: int) -> Floats:
-        """Mean returns, on the same fresh episodes, of the first few candidates.
+    def returns(self, candidates: Floats, wave: int) -> tuple[Floats, bool]:
+        """Mean returns of the first few candidates on the same fresh episodes, and whether it is
+        the last call for a proposal.
 
         They play in waves until a generation's steps are spent or, in a hurry, until half a wave
         has reached the ceiling. Poor ones often end early, and so leave room for more.
         """
-        problem, before = self.problem, self.problem.budget.steps
-        steps = HURRIED_STEPS_A_GENERATION if self.hurried else STEPS_A_GENERATION
+        problem, pace, before = self.problem, self.pace, self.problem.budget.steps
+        steps = HURRIED_STEPS_A_GENERATION if pace.hurried else STEPS_A_GENERATION
         seeds = problem.fresh_seeds(max(int(steps / self._episode_length / len(candidates)), 1))
         found = np.empty((0, len(seeds)))
         for first in range(0, len(candidates), wave):
@@ -62,10 +61,11 @@ class Workspace:
             found = np.vstack([found, problem.returns(weights, seeds)])
             perfect = self.outlook.reaches_ceiling(found).all(axis=1).sum()
             spent = first > 0 and problem.budget.steps - before >= steps
-            if spent or (self.hurried and 2 * perfect >= wave) or self.is_last_call:
+            last = pace.is_last_call(wave * len(seeds) * pace.whole_episode)
+            if spent or last or (pace.hurried and 2 * perfect >= wave):
                 break
         self._note(found, problem.budget.steps - before)
-        return np.asarray(found.mean(axis=1))
+        return found.mean(axis=1), last
 
     def experience(self, weights: Floats, steps: int) -> Experience:
         """Episodes of about so many steps in all, in which the policy draws its actions."""
