@@ -13,11 +13,8 @@ SHORT_EPISODE = 50
 """Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
 EARLY_Z, FINAL_Z = 3.0, 1.65
 """The standard errors that a gain must clear in the first rounds, and in the last."""
-NEGLIGIBLE, CLOSE, NEAR = 0.01, 0.015, 0.06
-"""As shares of the span of returns: a gain not worth confirming, and two gaps to the ceiling."""
-MOSTLY = 0.75
-LEAST_STEPS = 6000
-"""Before this, too little has been tried to believe in the ceiling."""
+NEGLIGIBLE, NEAR = 0.01, 0.06
+"""As shares of the span of returns: a gain not worth confirming, and a gap to the ceiling."""
 
 
 class Entrant:
@@ -49,22 +46,22 @@ class Contest:
     """The champion and each challenger play the same episodes, on which neither was trained."""
 
     def __init__(self, problem: Problem, start: Floats) -> None:
-        self._problem, self._seeds = problem, problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
-        self._start = self._champion = Entrant(problem, self._seeds, start)
+        self.problem, self._seeds = problem, problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
+        self.start = self.holder = Entrant(problem, self._seeds, start)
         self.outlook = Outlook(problem)
 
     @property
     def champion(self) -> Floats:
-        return self._champion.weights
+        return self.holder.weights
 
     @property
     def found(self) -> Found:
-        known = self._champion.known
+        known = self.holder.known
         return Found(self.champion, float(known.mean()) if len(known) else None)
 
     def open(self) -> None:
         """Play the start's first round now, so that a limit on steps need spare only one more."""
-        self._start.rounds()
+        self.start.rounds()
 
     def challenge(self, weights: Floats, favoured: bool) -> bool:
         """Whether these weights gain, and so are the champion.
@@ -72,19 +69,19 @@ class Contest:
         A `favoured` challenger is the champion if it merely does no worse, though that counts as
         no gain. So its contest can end as soon as little is at stake.
         """
-        champion, challenger = self._champion, Entrant(self._problem, self._seeds, weights)
+        champion, challenger = self.holder, Entrant(self.problem, self._seeds, weights)
         rounds = min(champion.rounds(), challenger.rounds())
         for count in rounds:
             theirs, ours = champion.returns(count), challenger.returns(count)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
             next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
-            cut_short = count < rounds[-1] and next_cost > self._problem.budget.left
+            cut_short = count < rounds[-1] and next_cost > self.problem.budget.left
             last = cut_short or count == rounds[-1]
             bar = min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count))
             bar = min(bar, stdtrit(count - 1, ndtr(FINAL_Z))) if cut_short else bar
             if gain > bar * error or (last and gains.min() >= 0 < gain):
-                self._champion = challenger
+                self.holder = challenger
                 return True
             if gain < (-error if count < rounds[2] else -0.5 * error):
                 return False
@@ -94,40 +91,8 @@ class Contest:
             if favoured and count > rounds[0] and negligible:
                 break
         if favoured and gain >= 0:
-            self._champion = challenger
+            self.holder = challenger
         return False
 
     def is_near_ceiling(self) -> bool:
-        return bool(self.outlook.reaches_ceiling(self._champion.known.mean(), NEAR))
-
-    def is_decided(self) -> bool:
-        """Whether the champion is so near the ceiling that little is left to gain.
-
-        One that reaches it in most episodes must reach it in all: the rest are rare failures.
-        Any other must have come some way from the start, since one ruinous penalty makes every gap
-        look small.
-        """
-        champion, outlook = self._champion, self.outlook
-        if self._problem.budget.steps < LEAST_STEPS:
-            return False
-        *first_rounds, fourth = champion.rounds()[:4]
-        if not all(outlook.reaches_ceiling(champion.returns(n).mean(), NEAR) for n in first_rounds):
-            return False
-        reached = outlook.reaches_ceiling(champion.known)
-        if reached.mean() >= MOSTLY:
-            return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
-        return self._has_closed(0.25)
-
-    def is_close_enough(self) -> bool:
-        """Whether the last of the gap is not worth what it would cost of the teacher's ways."""
-        champion = self._champion
-        return champion is not self._start and all(
-            self.outlook.reaches_ceiling(champion.returns(count).mean(), CLOSE)
-            and self._has_closed(0.6)
-            for count in champion.rounds()[:3]
-        )
-
-    def _has_closed(self, share: float) -> bool:
-        """Of the gap between the start and the ceiling."""
-        first, now = self._start.known.mean(), self._champion.known.mean()
-        return bool(now - first > share * (self.outlook.ceiling - first))
+        return bool(self.outlook.reaches_ceiling(self.holder.known.mean(), NEAR))

@@ -7,12 +7,9 @@ from itertools import islice
 from shail.problem import Found, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.contest import Contest
-from shail.solvers.cross_entropy import (
-    cross_entropy_search,
-    dimensions,
-    search_from_simplest,
-)
+from shail.solvers.cross_entropy import cross_entropy_search, dimensions, search_from_simplest
 from shail.solvers.natural_gradient import exploring_temperature, natural_gradient_ascent
+from shail.solvers.stopping import is_close_enough, is_decided
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats
 
@@ -42,9 +39,9 @@ def solve(problem: Problem) -> Iterator[Found]:
         yield from improve(search_from_simplest)  # The survey now sees what a better policy does.
     for _ in range(MOST_RESTARTS):
         yield from improve(natural_gradient_ascent)
-        if contest.is_close_enough():
+        if is_close_enough(contest) or dimensions(start) > MOST_DIMENSIONS:
             return
-        if dimensions(start) > MOST_DIMENSIONS or not (yield from improve(cross_entropy_search)):
+        if not (yield from improve(cross_entropy_search)):
             return
 
 
@@ -60,7 +57,7 @@ def _improve(
 
     One that has reached a plateau gets `centring` more proposals, to drift to its sturdy middle.
     """
-    if contest.is_decided():
+    if is_decided(contest):
         return False
     start = contest.champion
     explorer = start / exploring_temperature(admissible.pairs.logits(start))
@@ -77,9 +74,9 @@ def _improve(
         yield contest.found
         gains, failures = (gains + 1, 0) if gained else (gains, failures + 1)
         space.stalled = not gained and not contest.is_near_ceiling()
-        if search is natural_gradient_ascent and contest.is_close_enough():
+        if search is natural_gradient_ascent and is_close_enough(contest):
             break
         settled = failures > (centring if gains else 0)
-        if failures == PATIENCE or (settled and contest.is_decided()):
+        if failures == PATIENCE or (settled and is_decided(contest)):
             break
     return gains > 0

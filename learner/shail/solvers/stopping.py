@@ -1,0 +1,44 @@
+"""When so little is left to gain that the search should end."""
+
+from shail.solvers.contest import NEAR, Contest
+
+CLOSE = 0.015
+"""A gap to the ceiling, as a share of the span of returns."""
+MOSTLY = 0.75
+LEAST_STEPS = 6000
+"""Before this, too little has been tried to believe in the ceiling."""
+
+
+def is_decided(contest: Contest) -> bool:
+    """Whether the champion is near the ceiling.
+
+    One that reaches it in most episodes must reach it in all: the rest are rare failures.
+    Any other must have come some way from the start, since one ruinous penalty makes every gap
+    look small.
+    """
+    champion, outlook = contest.holder, contest.outlook
+    if contest.problem.budget.steps < LEAST_STEPS:
+        return False
+    *first_rounds, fourth = champion.rounds()[:4]
+    if not all(outlook.reaches_ceiling(champion.returns(n).mean(), NEAR) for n in first_rounds):
+        return False
+    reached = outlook.reaches_ceiling(champion.known)
+    if reached.mean() >= MOSTLY:
+        return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
+    return _has_closed(contest, 0.25)
+
+
+def is_close_enough(contest: Contest) -> bool:
+    """Whether the last of the gap is not worth what it would cost of the teacher's ways."""
+    champion = contest.holder
+    return champion is not contest.start and all(
+        contest.outlook.reaches_ceiling(champion.returns(count).mean(), CLOSE)
+        and _has_closed(contest, 0.6)
+        for count in champion.rounds()[:3]
+    )
+
+
+def _has_closed(contest: Contest, share: float) -> bool:
+    """Of the gap between the start and the ceiling."""
+    first, now = contest.start.known.mean(), contest.holder.known.mean()
+    return bool(now - first > share * (contest.outlook.ceiling - first))
