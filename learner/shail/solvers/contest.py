@@ -94,5 +94,13 @@ class Contest:
             self.holder = challenger
         return False
 
+    def settle_for(self, weights: Floats) -> None:
+        """Make these the champion, if they keep a third of its gain over the start."""
+        modest = Entrant(self.problem, self._seeds, weights)
+        count = modest.rounds()[3]
+        first, kept, whole = (e.returns(count).mean() for e in (self.start, modest, self.holder))
+        if kept - first > max(whole - first, 0) / 3:
+            self.holder = modest
+
     def is_near_ceiling(self) -> bool:
         return bool(self.outlook.reaches_ceiling(self.holder.known.mean(), NEAR))

@@ -9,7 +9,7 @@ from shail.solvers.admissible import Admissible
 from shail.solvers.contest import Contest
 from shail.solvers.cross_entropy import cross_entropy_search, dimensions, search_from_simplest
 from shail.solvers.natural_gradient import exploring_temperature, natural_gradient_ascent
-from shail.solvers.stopping import is_close_enough, is_decided
+from shail.solvers.stopping import has_little_to_show, is_close_enough, is_decided
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats
 
@@ -40,9 +40,15 @@ def solve(problem: Problem) -> Iterator[Found]:
     for _ in range(MOST_RESTARTS):
         yield from improve(natural_gradient_ascent)
         if is_close_enough(contest) or dimensions(start) > MOST_DIMENSIONS:
-            return
+            break
         if not (yield from improve(cross_entropy_search)):
-            return
+            break
+
+    if dimensions(start) > MOST_DIMENSIONS and has_little_to_show(contest):
+        halfway = (contest.start.weights + contest.champion) / 2
+        if admissible.contains(halfway):
+            contest.settle_for(admissible.scaled_to_floor(halfway))
+            yield contest.found
 
 
 def _improve(

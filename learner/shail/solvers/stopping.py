@@ -38,6 +38,18 @@ def is_close_enough(contest: Contest) -> bool:
     )
 
 
+def has_little_to_show(contest: Contest) -> bool:
+    """Whether a start that was near the ceiling has been left, under a cross-validated floor.
+
+    Such pairs invite overfitting, so the floor hides what that small gain cost on fresh ones.
+    """
+    return (
+        contest.problem.fits.reference == "cross-validated"
+        and contest.holder is not contest.start
+        and bool(contest.outlook.reaches_ceiling(contest.start.known.mean(), NEAR))
+    )
+
+
 def _has_closed(contest: Contest, share: float) -> bool:
     """Of the gap between the start and the ceiling."""
     first, now = contest.start.known.mean(), contest.holder.known.mean()
