@@ -28,6 +28,8 @@ class Manner(NamedTuple):
 
 
 USUAL, STALLED = Manner(0.2, 2000, 0.003, 4), Manner(0.45, 3000, 0.01, 2)
+DRAWING = Manner(0.1, 2000, 0.03, 2)
+"""For a policy that will draw its actions: it explores by itself, and its returns are noisy."""
 BATCHES_A_ROUND = 4
 STEP_KL = 0.3
 
@@ -36,7 +38,8 @@ def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]
     """Take a step after each batch, and yield the mean weights of each round."""
     weights, critics = start, (Critic(*start.shape), Critic(*start.shape))
     while True:
-        share, steps, ridge, caution = STALLED if space.stalled else USUAL
+        manner = STALLED if space.stalled else USUAL
+        share, steps, ridge, caution = DRAWING if space.problem.sample else manner
         visited = []
         for _ in range(BATCHES_A_ROUND):
             temperature = exploring_temperature(space.states.logits(weights), share)
