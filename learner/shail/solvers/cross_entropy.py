@@ -61,9 +61,8 @@ def cross_entropy_search(
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
-        if (
-            space.pace.hurried
-        ):  # A contest costs as much as a generation, so wait for a likely winner.
+        if space.pace.hurried:
+            # A contest costs as much as a generation, so wait for a likely winner.
             ripe = space.outlook.reaches_ceiling(values).sum() >= RIPE * elite_count
             due = ripe or generation % LONGEST_ROUND == 0
         else:  # More dimensions move more slowly.
