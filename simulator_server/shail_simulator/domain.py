@@ -87,7 +87,7 @@ class Domain:
         size = _JOB_MULTIPLICATIONS // (episodes.horizon * policies.weights[0].size)
         if not totals:
             episode_bytes = (episodes.horizon + 1) * (self.row_bytes(episodes.columns) + 1) + 9
-            size = min(size, MESSAGE_BYTES * 2 // 3 // episode_bytes)
+            size = min(size, MESSAGE_BYTES // episode_bytes)
         size = _even_share(len(episodes), min(max(size, 1), _JOB_EPISODES))
         for start in range(0, len(episodes), size):
             part = slice(start, start + size)
