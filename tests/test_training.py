@@ -243,7 +243,7 @@ def test_the_search_leaves_a_shoulder_on_which_two_actions_do_the_same(driving):
     assert run.summary.results["policy"].signals["shoulder"] < 20
 
 
-@pytest.mark.parametrize(("name", "most"), [("driving", 60_000), ("cartpole", 80_000)])
+@pytest.mark.parametrize(("name", "most"), [("driving", 60_000), ("cartpole", 30_000)])
 def test_the_search_stops_by_itself_once_little_is_left_to_gain(request, name, most):
     sim = request.getfixturevalue(name)
     runs = [quick(sim, sim.demonstrate(20, seed=seed), seed=seed).summary for seed in range(3)]
@@ -258,7 +258,7 @@ def test_a_tight_limit_on_steps_still_leaves_room_to_confirm_a_gain(request, nam
     assert run.results["policy"].shaping_value > run.results["il"].shaping_value + 100
 
 
-def test_a_hurried_search_gains_though_the_ceiling_is_out_of_reach(cartpole):
+def test_a_limited_search_gains_though_the_ceiling_is_out_of_reach(cartpole):
     shaping = "balanced - steps_lost - abs(x + 0.5)"
     run = quick(cartpole, cartpole.demonstrate(50), shaping, max_steps=20_000, eval_episodes=50)
     results = run.summary.results

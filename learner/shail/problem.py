@@ -81,6 +81,11 @@ class Problem:
     def floor(self) -> float:
         return self.fits.floor
 
+    @property
+    def decisions(self) -> float:
+        """The most that a policy makes in one episode."""
+        return self.simulator.environment.horizon / self.repeat
+
     def feasible(self, weights: Floats) -> bool:
         return bool(self.pairs.log_likelihood(weights) >= self.floor)
 

@@ -1,9 +1,12 @@
 """Keep the best policy so far, and give it up only for a gain that fresh episodes confirm."""
 
+from enum import Enum
+
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from shail.problem import Found, Problem
+from shail.solvers.admissible import Admissible
 from shail.solvers.outlook import Outlook
 from shail_protocol.episodes import Floats, Seeds
 
@@ -15,6 +18,8 @@ EARLY_Z, FINAL_Z = 3.0, 1.65
 """The standard errors that a gain must clear in the first rounds, and in the last."""
 NEGLIGIBLE, NEAR = 0.01, 0.06
 """As shares of the span of returns: a gain not worth confirming, and a gap to the ceiling."""
+SELDOM = 0.25
+"""A policy that misses the ceiling in no more than this share of episodes has rare failures."""
 
 
 class Entrant:
@@ -42,22 +47,24 @@ class Entrant:
         return [count * multiple for count in ROUNDS]
 
 
+class Outcome(Enum):
+    """For a challenger. LEVEL is no worse than the champion, but not shown to be better."""
+
+    GAIN, LEVEL, LOSS = range(3)
+
+
 class Contest:
     """The champion and each challenger play the same episodes, on which neither was trained."""
 
-    def __init__(self, problem: Problem, start: Floats) -> None:
-        self.problem, self._seeds = problem, problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
-        self.start = self.holder = Entrant(problem, self._seeds, start)
-        self.outlook = Outlook(problem)
-
-    @property
-    def champion(self) -> Floats:
-        return self.holder.weights
+    def __init__(self, problem: Problem, admissible: Admissible, start: Floats) -> None:
+        self.problem, self.admissible, self.outlook = problem, admissible, Outlook(problem)
+        self._seeds = problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
+        self.start = self.champion = self._enter(start)
 
     @property
     def found(self) -> Found:
-        known = self.holder.known
-        return Found(self.champion, float(known.mean()) if len(known) else None)
+        known = self.champion.known
+        return Found(self.champion.weights, float(known.mean()) if len(known) else None)
 
     def open(self) -> None:
         """Play the start's first round now, so that a limit on steps need spare only one more."""
@@ -66,41 +73,76 @@ class Contest:
     def challenge(self, weights: Floats, favoured: bool) -> bool:
         """Whether these weights gain, and so are the champion.
 
-        A `favoured` challenger is the champion if it merely does no worse, though that counts as
-        no gain. So its contest can end as soon as little is at stake.
+        A `favoured` challenger is the champion if it is merely level, though that is no gain.
         """
-        champion, challenger = self.holder, Entrant(self.problem, self._seeds, weights)
+        # Rounding can leave a projection outside, where survey and pairs differ vastly in scale.
+        if not self.admissible.contains(weights):
+            return False
+        challenger = self._enter(weights)
+        if not favoured and self._shares_the_failures(challenger):
+            return False
+        outcome = self._play(challenger, favoured)
+        if outcome is Outcome.GAIN or (favoured and outcome is Outcome.LEVEL):
+            self.champion = challenger
+        return outcome is Outcome.GAIN
+
+    def settle_for(self, weights: Floats) -> None:
+        """Make these the champion, if they keep a third of its gain over the start."""
+        if not self.admissible.contains(weights):
+            return
+        modest = self._enter(weights)
+        count = modest.rounds()[3]
+        first, kept, whole = (e.returns(count).mean() for e in (self.start, modest, self.champion))
+        if kept - first > max(whole - first, 0) / 3:
+            self.champion = modest
+
+    def is_near_ceiling(self, returns: Floats, share: float = NEAR) -> bool:
+        return bool(self.outlook.reaches_ceiling(returns.mean(), share))
+
+    def _enter(self, weights: Floats) -> Entrant:
+        return Entrant(self.problem, self._seeds, self.admissible.scaled_to_floor(weights))
+
+    def _shares_the_failures(self, challenger: Entrant) -> bool:
+        """Where the champion seldom misses the ceiling, try a challenger on those first."""
+        known = self.champion.known
+        failed = np.flatnonzero(~self.outlook.reaches_ceiling(known))
+        if len(known) < ROUNDS[2] or not 0 < len(failed) <= SELDOM * len(known):
+            return False
+        again = self.problem.returns(challenger.weights[None], self._seeds[failed])
+        return bool(again.sum() <= known[failed].sum())
+
+    def _play(self, challenger: Entrant, favoured: bool) -> Outcome:
+        """Play rounds of twice as many episodes each time, until the outcome is clear."""
+        champion = self.champion
         rounds = min(champion.rounds(), challenger.rounds())
         for count in rounds:
             theirs, ours = champion.returns(count), challenger.returns(count)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
+
             next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
             cut_short = count < rounds[-1] and next_cost > self.problem.budget.left
-            last = cut_short or count == rounds[-1]
-            bar = min(EARLY_Z, FINAL_Z * np.sqrt(rounds[-1] / count))
-            bar = min(bar, stdtrit(count - 1, ndtr(FINAL_Z))) if cut_short else bar
-            if gain > bar * error or (last and gains.min() >= 0 < gain):
-                self.holder = challenger
-                return True
-            if gain < (-error if count < rounds[2] else -0.5 * error):
-                return False
-            if last or (not gains.any() and count >= len(champion.known)):
-                break
-            negligible = gain + error < NEGLIGIBLE * self.outlook.span and self.is_near_ceiling()
-            if favoured and count > rounds[0] and negligible:
-                break
-        if favoured and gain >= 0:
-            self.holder = challenger
-        return False
+            flawless = count >= rounds[3] and self.outlook.reaches_ceiling(ours).all()
+            last = count == rounds[-1] or cut_short or flawless
+            if gain > _bar(count, rounds[-1], cut_short) * error:
+                return Outcome.GAIN
+            if last and gains.min() >= 0 < gain:
+                return Outcome.GAIN
+            if gain < -error * (1 if count < rounds[2] else 0.5):
+                return Outcome.LOSS
 
-    def settle_for(self, weights: Floats) -> None:
-        """Make these the champion, if they keep a third of its gain over the start."""
-        modest = Entrant(self.problem, self._seeds, weights)
-        count = modest.rounds()[3]
-        first, kept, whole = (e.returns(count).mean() for e in (self.start, modest, self.holder))
-        if kept - first > max(whole - first, 0) / 3:
-            self.holder = modest
+            identical = not gains.any() and count >= len(champion.known)
+            negligible = gain + error < NEGLIGIBLE * self.outlook.span and count > rounds[0]
+            if (
+                last
+                or identical
+                or (favoured and negligible and self.is_near_ceiling(champion.known))
+            ):
+                break
+        return Outcome.LEVEL if gain >= 0 else Outcome.LOSS
 
-    def is_near_ceiling(self) -> bool:
-        return bool(self.outlook.reaches_ceiling(self.holder.known.mean(), NEAR))
+
+def _bar(count: int, final_count: int, cut_short: bool) -> float:
+    """Standard errors that a gain must clear. It is lower where a limit ends the rounds."""
+    bar = min(EARLY_Z, FINAL_Z * np.sqrt(final_count / count))
+    return float(min(bar, stdtrit(count - 1, ndtr(FINAL_Z))) if cut_short else bar)

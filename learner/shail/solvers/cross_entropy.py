@@ -16,8 +16,6 @@ MEMORY = 0.4
 POPULATION = 64
 LONGEST_ROUND = 4
 """The most generations between two proposals."""
-RIPE = 0.75
-"""In a hurry, the share of the elite that must reach the ceiling before their mean is proposed."""
 _DRAWS, _MOST_PAIRS = 512, 1000
 
 
@@ -30,12 +28,10 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     """Search around the smallest admissible weights.
 
     Cloning leans on whatever hardly varies in a few pairs. These weights do not, because their
-    size is measured on the states of the survey. In a hurry they get no contest of their own, and
-    are only the first candidate.
+    size is measured on the states of the survey.
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
-    if not space.pace.hurried:
-        yield simplest
+    yield simplest
     yield from cross_entropy_search(space, simplest, WIDE)
 
 
@@ -47,6 +43,7 @@ def cross_entropy_search(
     mean = start - start.mean(axis=0)
     length, elite_count = np.linalg.norm(mean) or 1.0, 3 + dimensions(start) // 3
     covariance = np.eye(start.size) * (spread * length) ** 2 / dimensions(start)
+    round_length = min(1 + dimensions(start) // 4, LONGEST_ROUND)  # More dimensions move slower.
 
     for generation in count(1):
         candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
@@ -57,28 +54,20 @@ def cross_entropy_search(
             candidates *= length / np.where(lengths > 0, lengths, length)
         values, last_call = space.returns(candidates, wave=elite_count)
 
-        shares = _elite_shares(values, elite_count, greedy=space.pace.hurried)
+        shares = _elite_shares(values, elite_count)
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
-        if space.pace.hurried:
-            # A contest costs as much as a generation, so wait for a likely winner.
-            ripe = space.outlook.reaches_ceiling(values).sum() >= RIPE * elite_count
-            due = ripe or generation % LONGEST_ROUND == 0
-        else:  # More dimensions move more slowly.
-            due = generation % min(1 + dimensions(start) // 4, LONGEST_ROUND) == 0
-        if due or last_call:
+        if last_call or generation % round_length == 0:
             yield mean
 
 
-def _elite_shares(values: Floats, count: int, greedy: bool) -> Floats:
-    """Weights for the best few and all that tie with them, unless that is a tie for last place.
-
-    They are equal, or if `greedy` go by the squared lead over the worst.
-    """
-    leads = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.ones_like(values)
-    shares = np.where(leads >= np.sort(leads)[-count:][0], leads**2 if greedy else leads > 0, 0.0)
-    return np.asarray(shares / shares.sum())
+def _elite_shares(values: Floats, count: int) -> Floats:
+    """Equal shares for the best few and all that tie with them, unless that is a tie for last."""
+    elite = values >= np.sort(values)[-count:][0]
+    if np.ptp(values):
+        elite &= values > values.min()
+    return np.asarray(elite / elite.sum())
 
 
 def _draw_admissible(

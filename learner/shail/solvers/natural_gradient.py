@@ -54,7 +54,7 @@ def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]
             step = _step(explorer, batch.pairs, first, second, caution)
             weights = space.admissible.project(weights + temperature * step, member=weights)
             visited.append(weights)
-            if space.pace.is_last_call(steps):
+            if space.is_last_call(steps):
                 break
         yield np.mean(visited, axis=0)
 

@@ -8,7 +8,7 @@ class Outlook:
     """`ceiling` is what an episode would earn if every step were the best one seen so far."""
 
     def __init__(self, problem: Problem) -> None:
-        self._decisions = problem.simulator.environment.horizon / problem.repeat
+        self._decisions = problem.decisions
         self._lowest, self.ceiling = 0.0, -float("inf")
 
     @property

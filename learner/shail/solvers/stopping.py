@@ -1,11 +1,10 @@
 """When so little is left to gain that the search should end."""
 
-from shail.solvers.contest import NEAR, Contest
+from shail.solvers.contest import SELDOM, Contest
 
 CLOSE = 0.015
 """A gap to the ceiling, as a share of the span of returns."""
-MOSTLY = 0.75
-LEAST_STEPS = 6000
+LEAST_STEPS = 4000
 """Before this, too little has been tried to believe in the ceiling."""
 
 
@@ -16,24 +15,23 @@ def is_decided(contest: Contest) -> bool:
     Any other must have come some way from the start, since one ruinous penalty makes every gap
     look small.
     """
-    champion, outlook = contest.holder, contest.outlook
+    champion, outlook = contest.champion, contest.outlook
     if contest.problem.budget.steps < LEAST_STEPS:
         return False
     *first_rounds, fourth = champion.rounds()[:4]
-    if not all(outlook.reaches_ceiling(champion.returns(n).mean(), NEAR) for n in first_rounds):
+    if not all(contest.is_near_ceiling(champion.returns(n)) for n in first_rounds):
         return False
     reached = outlook.reaches_ceiling(champion.known)
-    if reached.mean() >= MOSTLY:
+    if reached.mean() >= 1 - SELDOM:
         return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
     return _has_closed(contest, 0.25)
 
 
 def is_close_enough(contest: Contest) -> bool:
     """Whether the last of the gap is not worth what it would cost of the teacher's ways."""
-    champion = contest.holder
+    champion = contest.champion
     return champion is not contest.start and all(
-        contest.outlook.reaches_ceiling(champion.returns(count).mean(), CLOSE)
-        and _has_closed(contest, 0.6)
+        contest.is_near_ceiling(champion.returns(count), CLOSE) and _has_closed(contest, 0.6)
         for count in champion.rounds()[:3]
     )
 
@@ -45,12 +43,12 @@ def has_little_to_show(contest: Contest) -> bool:
     """
     return (
         contest.problem.fits.reference == "cross-validated"
-        and contest.holder is not contest.start
-        and bool(contest.outlook.reaches_ceiling(contest.start.known.mean(), NEAR))
+        and contest.champion is not contest.start
+        and contest.is_near_ceiling(contest.start.known)
     )
 
 
 def _has_closed(contest: Contest, share: float) -> bool:
     """Of the gap between the start and the ceiling."""
-    first, now = contest.start.known.mean(), contest.holder.known.mean()
+    first, now = contest.start.known.mean(), contest.champion.known.mean()
     return bool(now - first > share * (contest.outlook.ceiling - first))

@@ -4,16 +4,16 @@ import numpy as np
 
 from shail.problem import Experience, Problem
 from shail.solvers.admissible import Admissible
+from shail.solvers.contest import ROUNDS
 from shail.solvers.outlook import Outlook
-from shail.solvers.pace import Pace
 from shail.whitening import Whitening
 from shail_protocol.episodes import Floats
 
 SPAN_SHARE = 0.04
 """A feature's scale is at least this share of its declared range."""
 SURVEY_STEPS = 300
-STEPS_A_GENERATION, HURRIED_STEPS_A_GENERATION = 3000, 1500
-RIDGE, HURRIED_RIDGE = 0.1, 1.0
+STEPS_A_GENERATION = 3000
+RIDGE = 0.1
 """Of the whitening. A light one stretches the directions that the survey hardly saw."""
 
 
@@ -28,44 +28,46 @@ class Workspace:
     """
 
     def __init__(
-        self,
-        problem: Problem,
-        admissible: Admissible,
-        outlook: Outlook,
-        weights: Floats,
-        may_hurry: bool,
+        self, problem: Problem, admissible: Admissible, outlook: Outlook, weights: Floats
     ) -> None:
         self.problem, self.rng, self.outlook = problem, problem.rng, outlook
         survey = self._explore(weights, 1)
         if (count := min(SURVEY_STEPS // len(survey.pairs), 64)) > 1:
             survey = self._explore(weights, count)
-        self.pace = Pace(problem, survey.lengths, may_hurry)
-        ridge = HURRIED_RIDGE if self.pace.hurried else RIDGE
-        self.whitening = Whitening(survey.pairs.inputs, ridge, problem.basis.spans * SPAN_SHARE)
+        self.whitening = Whitening(survey.pairs.inputs, RIDGE, problem.basis.spans * SPAN_SHARE)
         self.states = self.whitening.pairs(survey.pairs)
+        self.survey = survey._replace(pairs=self.states)
         self.admissible = admissible.whitened(self.whitening)
 
     def returns(self, candidates: Floats, wave: int) -> tuple[Floats, bool]:
         """Mean returns of the first few candidates on the same fresh episodes, and whether it is
         the last call for a proposal.
 
-        They play in waves until a generation's steps are spent or, in a hurry, until half a wave
-        has reached the ceiling. Poor ones often end early, and so leave room for more.
+        They play in waves until a generation's steps are spent. Poor ones often end early, and so
+        leave room for more.
         """
-        problem, pace, before = self.problem, self.pace, self.problem.budget.steps
-        steps = HURRIED_STEPS_A_GENERATION if pace.hurried else STEPS_A_GENERATION
-        seeds = problem.fresh_seeds(max(int(steps / self._episode_length / len(candidates)), 1))
-        found = np.empty((0, len(seeds)))
+        problem, before = self.problem, self.problem.budget.steps
+        count = max(int(STEPS_A_GENERATION / self._episode_length / len(candidates)), 1)
+        seeds, found = problem.fresh_seeds(count), np.empty((0, count))
         for first in range(0, len(candidates), wave):
             weights = self.whitening.restore(candidates[first : first + wave])
             found = np.vstack([found, problem.returns(weights, seeds)])
-            perfect = self.outlook.reaches_ceiling(found).all(axis=1).sum()
-            spent = first > 0 and problem.budget.steps - before >= steps
-            last = pace.is_last_call(wave * len(seeds) * pace.whole_episode)
-            if spent or last or (pace.hurried and 2 * perfect >= wave):
+            last_call = self.is_last_call(wave * count * self._longest_episode)
+            if last_call or (first > 0 and problem.budget.steps - before >= STEPS_A_GENERATION):
                 break
         self._note(found, problem.budget.steps - before)
-        return found.mean(axis=1), last
+        return found.mean(axis=1), last_call
+
+    def is_last_call(self, next_steps: int) -> bool:
+        """Whether these steps would leave too few for a challenger's first round."""
+        return self.problem.budget.left - next_steps < ROUNDS[0] * self._longest_episode
+
+    @property
+    def _longest_episode(self) -> int:
+        """Unless the survey's episodes were all alike, a better policy may last to the horizon."""
+        lengths, horizon = self.survey.lengths, self.problem.simulator.environment.horizon
+        alike = len(lengths) > 2 and lengths.min() == lengths.max()
+        return min(int(lengths[0]) * self.problem.repeat, horizon) if alike else horizon
 
     def experience(self, weights: Floats, steps: int) -> Experience:
         """Episodes of about so many steps in all, in which the policy draws its actions."""
