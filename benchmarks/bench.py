@@ -32,9 +32,9 @@ def totals() -> Iterator[Line]:
 
 
 def trajectories() -> Iterator[Line]:
-    yield from _against_simulators(
-        "Cart-pole, sampled trajectories", rates.sampling(), "trajectories", 2
-    )
+    work, ours = "Cart-pole, sampled trajectories", rates.sampling()
+    yield from _against_simulators(work, ours, "trajectories", 2)
+    yield Line(work, Figure(ours, RATE), _bytes_alone("trajectories"))
 
 
 def driving() -> Iterator[Line]:
@@ -43,15 +43,20 @@ def driving() -> Iterator[Line]:
 
 
 def play() -> Iterator[Line]:
+    """A round trip's time drifts with the machine, so each side has the best of five turns."""
     for batch, name, least in (1, "dm_env_rpc", 1), (4096, "grpcio", 2):
-        ours, theirs = Figure(rates.playing(batch), RATE), _peer_rate(name, f"play_{name}")
+        turns = [
+            (Figure(rates.playing(batch), RATE), _peer_rate(name, f"play_{name}")) for _ in range(5)
+        ]
+        ours, theirs = (max(side, key=lambda f: f.value or 0) for side in zip(*turns, strict=True))
         yield Line(f"`Play`, batch {batch:,}", ours, theirs, least)
+    yield Line("`Play`, batch 4,096", ours, _bytes_alone("play"))
 
 
 def steps() -> Iterator[Line]:
     work, limit = f"Steps to a return of {learning.GOAL}, {learning.PAIRS} pairs", 10_000
     with shail.connect(f"gym:{learning.TASK}") as sim:
-        for budget in (limit * halves // 2 for halves in (2, 3, 4, 6, 8, 16, 32)):
+        for budget in *range(2000, 5000, 500), 5000, 7500, limit, 2 * limit, 5 * limit:
             point = learning.trained(sim, "shail", budget, SHAIL_SEEDS)
             note = f"return {mean(point.returns):.0f} with `--max-steps {budget}`"
             if solved := mean(point.returns) >= learning.GOAL:
@@ -62,7 +67,7 @@ def steps() -> Iterator[Line]:
 
 
 def train() -> Iterator[Line]:
-    work, ours = "`shail train cartpole`", _seconds("train cartpole")
+    work, ours = "`shail train cartpole`", _seconds("train cartpole", 9)
     yield Line(work, ours, _cloning(), most=0.5)
     yield Line(work, ours, _ppo()[1], most=0.2)
 
@@ -112,9 +117,15 @@ def _against_simulators(work: str, ours: float, kind: str, least: float) -> Iter
         yield Line(work, Figure(ours, RATE), _peer_rate(name, *script, kind), least)
 
 
-def _peer_rate(name: str, *script: str) -> Figure:
+def _bytes_alone(kind: str) -> Figure:
+    """With glibc told to keep its buffers, as shail's server does."""
+    keep = dict.fromkeys(("MALLOC_TRIM_THRESHOLD_", "MALLOC_MMAP_THRESHOLD_"), str(2**25))
+    return _peer_rate("grpcio", "carry_bytes", kind, **keep)
+
+
+def _peer_rate(name: str, *script: str, **variables: str) -> Figure:
     try:
-        found = run_peer("simulators", *script)[1]
+        found = run_peer("simulators", *script, **variables)[1]
     except Unavailable as reason:
         return Figure(None, note=f"{name}: {reason}")
     return Figure(found["rate"], RATE, f"{name}, {found['setup']}")

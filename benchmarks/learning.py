@@ -28,7 +28,7 @@ from shail.solvers.paper_optimizer import Tuning
 from shail_protocol.episodes import Floats
 
 TASK, PAIRS, GOAL = "CartPole-v1", 25, 475
-BUDGETS = 1000, 2500, 5000, 10_000, 20_000, 50_000
+BUDGETS = 1000, 2000, 2500, 3000, 3500, 5000, 10_000, 50_000
 PAPER_BUDGETS = 10_000, 30_000, 60_000, 120_000, 250_000
 PPO_STEPS = 30_000
 

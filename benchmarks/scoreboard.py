@@ -20,7 +20,10 @@ class Figure(NamedTuple):
 
 
 class Line(NamedTuple):
-    """The ratio is ours over theirs. It should be at least `least`, or at most `most`."""
+    """The ratio is ours over theirs. It should be at least `least`, or at most `most`.
+
+    With neither, the line is there for comparison.
+    """
 
     work: str
     ours: Figure
@@ -29,10 +32,11 @@ class Line(NamedTuple):
     most: float | None = None
 
     def __str__(self) -> str:
-        target = f"≥ {self.least:g}" if self.least else f"≤ {self.most:g}"
+        target = f"≥ {self.least:g}" if self.least else f"≤ {self.most:g}" if self.most else ""
         ratio, met = "", "unknown"
         if self.ours.value is not None and self.theirs.value is not None:
             found = self.ours.value / self.theirs.value
             ratio = f"{found:.2f}"
             met = "yes" if (self.least or 0) <= found <= (self.most or found) else "**no**"
-        return f"| {self.work} | {self.ours} | {self.theirs} | {ratio} | {target} | {met} |"
+        cells = self.work, self.ours, self.theirs, ratio, target, met if target else ""
+        return f"| {' | '.join(map(str, cells))} |"
