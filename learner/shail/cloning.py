@@ -39,20 +39,21 @@ def fit(pairs: Pairs, actions: int, reference: str, slack: float) -> Fits:
         warnings.simplefilter("ignore", ConvergenceWarning)
         warnings.filterwarnings("ignore", "The number of unique classes")
         validation = CrossValidation(pairs[:MOST_VALIDATION_PAIRS], actions)
+        pairs = pairs.merged()
         cloned = regress(pairs, actions, validation.model)
         perfect = separates(pairs, cloned)
         likeliest = cloned if perfect else maximise_likelihood(pairs, actions)
         if reference == "auto":
             doubt = (
-                len(pairs) >= FEWEST_PAIRS_TO_DOUBT and not perfect and validation.penalty_helps()
+                pairs.total >= FEWEST_PAIRS_TO_DOUBT and not perfect and validation.penalty_helps()
             )
             reference = "cross-validated" if doubt else "max-likelihood"
 
     # On separable pairs, scaling the weights up brings L as near to 0 as one likes.
     best = 0.0 if separates(pairs, likeliest) else float(pairs.log_likelihood(likeliest))
     if reference == "max-likelihood":
-        return Fits(cloned, best, reference, likeliest, best - slack * len(pairs))
-    floor = float(pairs.log_likelihood(cloned)) - slack * len(pairs)
+        return Fits(cloned, best, reference, likeliest, best - slack * pairs.total)
+    floor = float(pairs.log_likelihood(cloned)) - slack * pairs.total
     return Fits(cloned, best, reference, cloned, floor)
 
 

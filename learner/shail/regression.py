@@ -21,14 +21,14 @@ def penalised_model() -> LogisticRegression:
 
 def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
     """Fit the model, and give weights for all the actions, demonstrated or not."""
-    return _fit(model, pairs.merged(), actions, rarity=len(pairs) + 1)
+    return _fit(model, pairs, actions, rarity=pairs.total + 1)
 
 
 def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
     whitening = Whitening(pairs.inputs, ridge=1e-6)
     model = LogisticRegression(C=np.inf, tol=1e-6, max_iter=3000)
-    return whitening.restore(_fit(model, whitening.pairs(pairs.merged()), actions, rarity=1e7))
+    return whitening.restore(_fit(model, whitening.pairs(pairs), actions, rarity=1e7))
 
 
 def pull_towards_pairs(

@@ -12,7 +12,7 @@ from shail_protocol.client import Client, PlayStream
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, Columns, Episodes, Integers, Report, Rollouts
 from shail_protocol.retries import Patience
-from shail_protocol.watchdog import Tick as Tick
+from shail_protocol.watchdog import Tick
 
 
 def play_batches(

@@ -51,7 +51,7 @@ def regulate(space: Workspace, start: Floats) -> Iterator[Floats]:
         guesses = np.concatenate(
             [regulators(dynamics, *drawn, discount) for drawn in zip(costs, goals, strict=True)]
         )
-    except LinAlgError:
+    except (LinAlgError, ValueError):  # SciPy raises either where the model cannot be steered.
         return
     lengths = np.linalg.norm(guesses[..., :-1], axis=(1, 2), keepdims=True)
     right = pairs.agreement(guesses).sum(axis=-1)
