@@ -1,11 +1,12 @@
 """SHAIL as Judah et al. (2014) published it, and their two baselines. See `docs/paper.md`.
 
-Each method takes a list of problems and steps them together, so that they share round trips.
+Algorithm 1 is here, and Algorithm 2 starts in `paper_optimizer.py`. A number in a comment is a
+line of the paper's pseudocode. Each method takes a list of problems and steps them together, so
+that they share round trips.
 """
 
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
-from math import inf
 
 from msgspec.structs import replace
 
@@ -17,49 +18,49 @@ Findings = Iterator[list[Found | None]]
 
 
 class LineSearch:
-    """Algorithm 1. Comments give the paper's lines."""
+    """Algorithm 1, for one problem. `best` is θ*: the feasible result with the highest V so far."""
 
     def __init__(self, floor: float, tuning: Tuning) -> None:
         self.floor, self.tuning = floor, tuning
-        self.best: Found | None = None
-        self._best_value = -inf
+        self.best: Optimum | None = None
 
     def multipliers(self) -> Generator[float, Optimum, None]:
-        """`yield multiplier` stands for the call optimize(D, R, λ), which the caller makes."""
+        """`yield multiplier` stands for the call optimize(D, R, λ), which `shaped` makes."""
         multiplier = 1.0  # 1
-        while not self._feasible((yield multiplier)):  # 2-4
+        while True:  # 2
+            optimum = yield multiplier  # 3
+            if optimum.log_likelihood >= self.floor:  # 4
+                lower, upper = multiplier / 2, multiplier  # 5
+                break  # 6
             if multiplier >= self.tuning.most_multiplier:
                 return
             multiplier *= self.tuning.growth  # 7
-        lower, upper = multiplier / 2, multiplier  # 5
+        self.best = optimum  # 8, but with its V kept, which the paper sets to −∞.
+
         for _ in range(self.tuning.bisections):  # 9, 18
             multiplier = (lower + upper) / 2  # 10
-            if self._feasible((yield multiplier)):  # 11-12
+            optimum = yield multiplier  # 11
+            if optimum.log_likelihood >= self.floor:  # 12
                 upper = multiplier  # 13
+                if optimum.value > self.best.value:  # 14
+                    self.best = optimum  # 15
             else:
                 lower = multiplier  # 17
-
-    def _feasible(self, optimum: Optimum) -> bool:
-        """Also keeps the feasible θ with the highest V (lines 14-15), the first one included."""
-        feasible = optimum.log_likelihood >= self.floor
-        if feasible and optimum.value > self._best_value:
-            self.best, self._best_value = Found(optimum.weights, optimum.value), optimum.value
-        return feasible
 
 
 def shaped(problems: Sequence[Problem], tuning: Tuning) -> Findings:
     """Algorithm 1 for each problem, with their calls of Algorithm 2 made together."""
     searches = [LineSearch(problem.floor, tuning) for problem in problems]
-    calls = [search.multipliers() for search in searches]
-    asked = {k: next(call) for k, call in enumerate(calls)}
-    while asked:
-        *_, optima = optimize([problems[k] for k in asked], list(asked.values()), tuning)
-        for k, optimum in zip(list(asked), optima, strict=True):
+    loops = [search.multipliers() for search in searches]
+    wanted = {k: next(loop) for k, loop in enumerate(loops)}  # The next λ of each open search.
+    while wanted:
+        *_, optima = optimize([problems[k] for k in wanted], list(wanted.values()), tuning)
+        for k, optimum in zip(list(wanted), optima, strict=True):
             try:
-                asked[k] = calls[k].send(optimum)
+                wanted[k] = loops[k].send(optimum)
             except StopIteration:
-                del asked[k]
-        yield [search.best for search in searches]
+                del wanted[k]
+        yield [Found(s.best.weights, s.best.value) if s.best else None for s in searches]
 
 
 def imitation(problems: Sequence[Problem], tuning: Tuning) -> Findings:
@@ -77,7 +78,7 @@ def reinforcement(problems: Sequence[Problem], tuning: Tuning) -> Findings:
 
 
 @dataclass(frozen=True)
-class Published:
+class PublishedMethod:
     """One of the methods above, as a solver of a single problem."""
 
     together: Callable[[Sequence[Problem], Tuning], Findings]
@@ -89,7 +90,7 @@ class Published:
 
 
 PUBLISHED = {
-    "shail-paper": Published(shaped),
-    "il-paper": Published(imitation),
-    "rl": Published(reinforcement),
+    "shail-paper": PublishedMethod(shaped),
+    "il-paper": PublishedMethod(imitation),
+    "rl": PublishedMethod(reinforcement),
 }

@@ -1,4 +1,4 @@
-"""Episodes through `Play` for many weight vectors at once, each learning by OLPOMDP as it goes.
+"""Lines 8 to 15 of Algorithm 2: episodes through `Play`, each learning by OLPOMDP as it goes.
 
 A lane is one episode of a batch. Lanes share round trips and nothing else, so what happens in one
 does not depend on which others run beside it.
@@ -32,7 +32,7 @@ class Lanes:
         self._inputs = _inputs_of([problem for problem in problems for _ in range(each)])
 
     def play(self, weights: Floats, seeds: Seeds, rate: float = 0, discount: float = 0) -> Floats:
-        """One episode in each lane, and its total shaping reward: Algorithm 2, lines 8 to 15.
+        """One episode in each lane, and its total shaping reward.
 
         `weights`, (lanes, inputs, actions), learn in place unless the rate is 0.
         """
@@ -54,27 +54,32 @@ class Lanes:
         rate: float,
         discount: float,
     ) -> None:
-        from shail.solvers.paper_updates import act, reinforce
+        """Plays the lanes in `running` to their ends, and adds their rewards to `totals`."""
+        from shail.solvers.paper_updates import act, reinforce  # Numba is slow to import.
 
         first, environment = self._first, self._first.simulator.environment
-        traces, held = np.zeros(weights.shape), np.zeros(len(seeds), np.int64)
+        last_actions = np.zeros(len(seeds), np.int64)
         everything = np.ones((len(running), len(environment.actions)), bool)
-        state = self._stream.reset(first.simulator.episodes(seeds[running], self._columns)).columns
-        for time in count():
-            inputs = self._inputs(state["features"], running)
-            legal = np.array(state.get("legal", everything))  # Read-only would compile anew.
+        episodes = first.simulator.episodes(seeds[running], self._columns)
+
+        traces = np.zeros(weights.shape)  # 8
+        state = self._stream.reset(episodes).columns  # 9
+        for time in count():  # 10
+            inputs = self._inputs(state["features"], running)  # 11
+            # A copy, since Numba would compile `act` again for a read-only array.
+            legal = np.array(state.get("legal", everything))
             draws, may_hold = draw(seeds[running], time), time % first.repeat > 0
-            act(weights, traces, held, running, inputs, legal, draws, may_hold)
-            actions = held[running]
+            act(weights, traces, last_actions, running, inputs, legal, draws, may_hold)  # 12, 14
+            actions = last_actions[running]
             after, endings = self._stream.step(actions)
-            self._count(running)
+            self._count_steps(running)
 
             times, ended = np.full(len(running), time), endings == TERMINATED
             steps = Steps(environment, state, after, actions, running, times, ended)
-            rewards = first.shaping.of_steps(steps)
+            rewards = first.shaping.of_steps(steps)  # 13
             totals[running] += rewards
             if rate:
-                reinforce(weights, traces, running, rate * rewards, discount)
+                reinforce(weights, traces, running, rate * rewards, discount)  # 15
 
             state, going = after, endings == RUNNING
             if not going.all():
@@ -82,7 +87,7 @@ class Lanes:
                 if not len(running):
                     return
 
-    def _count(self, running: Integers) -> None:
+    def _count_steps(self, running: Integers) -> None:
         counts = np.bincount(self._owners[running]).tolist()
         for problem, steps in zip(self._problems, counts, strict=False):
             problem.budget.spend(steps)

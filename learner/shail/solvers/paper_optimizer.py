@@ -1,4 +1,8 @@
-"""Algorithm 2 of Judah et al. (2014): stochastic gradient ascent on V(θ) + λ·L(θ)."""
+"""Algorithm 2 of Judah et al. (2014): stochastic gradient ascent on V(θ) + λ·L(θ).
+
+A number in a comment is a line of the paper's pseudocode. Lines 8 to 15 are in
+`paper_episodes.py`, and the compiled arithmetic is in `paper_updates.py`.
+"""
 
 from collections.abc import Iterator, Sequence
 from math import inf
@@ -45,6 +49,8 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
 
 class Optimum(NamedTuple):
+    """θ, with its V, its L, and J = V + λ·L."""
+
     weights: Floats
     value: float
     log_likelihood: float
@@ -57,17 +63,17 @@ def optimize(
     tuning: Tuning,
     simulate: bool = True,
 ) -> Iterator[list[Optimum]]:
-    """After each check, θ* so far for each problem at its own λ. Comments give the paper's lines.
+    """Yields, after each check, θ* so far for each problem at its own λ.
 
-    The loop over restarts (4) runs side by side, as does the loop over problems. Without
-    `simulate`, V is left out.
+    The loop over restarts (4) runs side by side, as does the loop over problems: `theta` is
+    (problems, restarts, inputs, actions). Without `simulate`, V is left out.
     """
-    restarts, rate = tuning.restarts, tuning.learning_rate
+    restarts, rate = tuning.restarts, tuning.learning_rate  # 2
     best = [Optimum(problem.start, -inf, -inf, -inf) for problem in problems]  # 3
     size = restarts, *problems[0].start.T.shape
     theta = np.stack([problem.rng.normal(0, tuning.start_scale, size) for problem in problems])  # 5
-    lanes = theta.reshape(-1, *size[1:])
-    passes = [_Pass(problem) for problem in problems]
+    theta_by_lane = theta.reshape(-1, *size[1:])  # A view.
+    likelihoods = [_Likelihood(problem) for problem in problems]
 
     with problems[0].simulator.play() as stream:
         learners = Lanes(stream, problems, restarts)
@@ -75,18 +81,39 @@ def optimize(
         for iteration in range(1, tuning.iterations + 1):  # 6
             if simulate:
                 seeds = np.concatenate([problem.fresh_seeds(restarts) for problem in problems])
-                learners.play(lanes, seeds, rate, tuning.discount)  # 8-15
-            for ascend, own, multiplier in zip(passes, theta, multipliers, strict=True):
-                ascend(own, rate * multiplier)  # 17-19
-            if iteration % tuning.check_every and iteration < tuning.iterations:
-                continue
-            values = np.zeros(theta.shape[:2])
-            if simulate:
-                values = _values(checkers, problems, theta, tuning.check_episodes)
-            for k, problem in enumerate(problems):  # 20-22
-                challenger = _best_restart(problem, theta[k], values[k], multipliers[k])
-                best[k] = max(best[k], challenger, key=lambda optimum: optimum.objective)
-            yield list(best)
+                learners.play(theta_by_lane, seeds, rate, tuning.discount)  # 8-15
+            for k, likelihood in enumerate(likelihoods):
+                likelihood.ascend(theta[k], rate * multipliers[k])  # 17-19
+
+            if iteration % tuning.check_every == 0 or iteration == tuning.iterations:
+                values = np.zeros(theta.shape[:2])
+                if simulate:
+                    values = _values(checkers, problems, theta, tuning.check_episodes)
+                for k, problem in enumerate(problems):
+                    challenger = _best_restart(problem, theta[k], values[k], multipliers[k])
+                    if challenger.objective > best[k].objective:  # 20
+                        best[k] = challenger  # 21-22
+                yield list(best)  # 23
+
+
+class _Likelihood:
+    """The term L of one problem, with its pairs laid out for the compiled loop."""
+
+    def __init__(self, problem: Problem) -> None:
+        pairs, inputs = problem.pairs, sparse.csr_array(problem.pairs.inputs)
+        everything = np.ones((len(pairs), len(problem.start)), bool)
+        self._problem, self._legal = problem, everything if pairs.legal is None else pairs.legal
+        self._inputs = inputs.indptr.astype(np.int64), inputs.indices.astype(np.int64), inputs.data
+
+    def ascend(self, theta: Floats, step: float) -> None:
+        """One gradient step for each pair, in a fresh order. Each restart's θ changes in place."""
+        from shail.solvers.paper_updates import ascend_likelihood  # Numba is slow to import.
+
+        pairs = self._problem.pairs
+        self._problem.budget.spend(0)  # The time limit holds even where nothing is simulated.
+        if step:
+            order = self._problem.rng.permutation(len(pairs))
+            ascend_likelihood(theta, self._inputs, pairs.actions, self._legal, order, step)
 
 
 def _values(lanes: Lanes, problems: Sequence[Problem], theta: Floats, episodes: int) -> Floats:
@@ -103,22 +130,3 @@ def _best_restart(problem: Problem, theta: Floats, values: Floats, multiplier: f
     objectives = values + multiplier * likelihoods
     k = objectives.argmax()
     return Optimum(weights[k], float(values[k]), float(likelihoods[k]), float(objectives[k]))
-
-
-class _Pass:
-    """One pass over a problem's demonstrations, in a fresh order each time."""
-
-    def __init__(self, problem: Problem) -> None:
-        pairs, inputs = problem.pairs, sparse.csr_array(problem.pairs.inputs)
-        everything = np.ones((len(pairs), len(problem.start)), bool)
-        self._problem, self._legal = problem, everything if pairs.legal is None else pairs.legal
-        self._inputs = inputs.indptr.astype(np.int64), inputs.indices.astype(np.int64), inputs.data
-
-    def __call__(self, theta: Floats, step: float) -> None:
-        from shail.solvers.paper_updates import ascend_likelihood
-
-        pairs = self._problem.pairs
-        self._problem.budget.spend(0)
-        if step:
-            order = self._problem.rng.permutation(len(pairs))
-            ascend_likelihood(theta, self._inputs, pairs.actions, self._legal, order, step)

@@ -1,7 +1,8 @@
 """The inner loops of Algorithm 2 (Judah et al. 2014), compiled.
 
 Weights and traces here are (lanes, inputs, actions), so that an input of 0 costs nothing.
-∇ log π(a|s) is the outer product of φ(s) and the surprise: 1 for action a, less π(·|s).
+φ(s) is passed around sparse: its non-zero `values`, and the places where they are `present`.
+∇ log π(a|s) is the outer product of φ(s) and a vector: 1 for action a, less π(·|s).
 """
 
 from collections.abc import Callable
@@ -36,7 +37,7 @@ def act(
     Between decisions a lane holds its last action, for as long as that is legal.
     """
     columns, numbers = np.empty(weights.shape[1], np.int64), np.empty(weights.shape[1])
-    chances = np.empty(weights.shape[2])
+    probabilities = np.empty(weights.shape[2])
     for row, lane in enumerate(lanes):
         if may_hold and legal[row, actions[lane]]:
             continue
@@ -45,13 +46,13 @@ def act(
             columns[count], numbers[count] = column, value
             count += value != 0
         present, values = columns[:count], numbers[:count]
-        _policy(weights[lane], present, values, legal[row], chances)
-        passed = 0.0
-        for action, chance in enumerate(chances):
-            if chance > 0 and passed <= draws[row]:
+        _policy(weights[lane], present, values, legal[row], probabilities)
+        cumulative = 0.0
+        for action, probability in enumerate(probabilities):
+            if probability > 0 and cumulative <= draws[row]:
                 actions[lane] = action
-            passed += chance
-        _add_gradient(traces[lane], 1.0, present, values, chances, actions[lane])
+            cumulative += probability
+        _add_gradient(traces[lane], 1.0, present, values, probabilities, actions[lane])
 
 
 @_compiled
@@ -80,17 +81,18 @@ def ascend_likelihood(
     `inputs` is a CSR matrix: where each row starts, the columns, and the values.
     """
     starts, columns, numbers = inputs
-    chances = np.empty(weights.shape[2])
+    probabilities = np.empty(weights.shape[2])
     for theta in weights:
         for pair in order:
             start, end = starts[pair], starts[pair + 1]
             present, values = columns[start:end], numbers[start:end]
-            _policy(theta, present, values, legal[pair], chances)
-            _add_gradient(theta, step, present, values, chances, actions[pair])
+            _policy(theta, present, values, legal[pair], probabilities)
+            _add_gradient(theta, step, present, values, probabilities, actions[pair])
 
 
 @_compiled
 def _policy(theta: Floats, present: Integers, values: Floats, legal: Flags, out: Floats) -> None:
+    """Writes π(·|s) to `out`."""
     for action in range(len(out)):
         out[action] = 0.0 if legal[action] else -np.inf
     for k in range(len(present)):
@@ -109,10 +111,16 @@ def _policy(theta: Floats, present: Integers, values: Floats, legal: Flags, out:
 
 @_compiled
 def _add_gradient(
-    target: Floats, scale: float, present: Integers, values: Floats, chances: Floats, taken: int
+    target: Floats,
+    scale: float,
+    present: Integers,
+    values: Floats,
+    probabilities: Floats,
+    taken: int,
 ) -> None:
+    """target ← target + scale·∇ log π(taken|s)."""
     for k in range(len(present)):
         row, value = present[k], scale * values[k]
-        for action in range(len(chances)):
-            target[row, action] -= value * chances[action]
+        for action in range(len(probabilities)):
+            target[row, action] -= value * probabilities[action]
         target[row, taken] += value
