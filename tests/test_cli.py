@@ -50,7 +50,9 @@ def test_describe(cli, address):
         ("demos driving --expert e3 -o x.csv", "e1, e2"),
         ("train driving --shaping=-colision", "collision, shoulder, tailgating"),
         ("train driving --slack nan", "from 0.0001 to 100"),
+        pytest.param(f"train driving --max-steps {10**400}", "from 0 to 1e+15", id="huge"),
         ("train driving --expert nowhere:teacher", "Importing nowhere failed"),
+        ("train driving --method math:pi", "math:pi is not a function"),
         ("evaluate nowhere", "Give a folder that `shail train` wrote"),
     ],
 )

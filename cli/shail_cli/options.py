@@ -1,7 +1,7 @@
 """Arguments and flags that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Option
 
@@ -58,10 +58,3 @@ def parse_pairs(flag: str, texts: list[str] | None) -> dict[str, str]:
             raise ShailError(f"{flag} got {text!r}. Write KEY=VALUE.")
         pairs[key.strip()] = value.strip()
     return pairs
-
-
-def name_or_code(text: str | None) -> Any:
-    """The function that `module:function` names, or any other text as it is."""
-    from shail_protocol.plugins import load_code, names_code
-
-    return load_code(text) if text and names_code(text) else text

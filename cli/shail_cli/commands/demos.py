@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
+from shail.arguments import name_or_code
 from shail_cli.options import (
     Address,
     Env,
@@ -13,7 +14,6 @@ from shail_cli.options import (
     Json,
     Seed,
     Timeout,
-    name_or_code,
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS

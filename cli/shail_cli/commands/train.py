@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from shail.arguments import name_or_code
 from shail_cli.imports import heavy_imports
 from shail_cli.options import (
     Address,
@@ -17,7 +18,6 @@ from shail_cli.options import (
     TestDemos,
     Timeout,
     Workers,
-    name_or_code,
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS

@@ -7,8 +7,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from shail_protocol.errors import ShailError
-from shail_protocol.plugins import load_code, names_code
+from shail.arguments import name_or_code
+from shail_protocol.plugins import names_code
 
 
 class UserCode:
@@ -19,18 +19,15 @@ class UserCode:
         self._named: list[str] = []
 
     def resolve(self, text: str | None) -> Any:
-        """The function that `module:function` names, or any other text as it is."""
-        if not (text and names_code(text)):
-            return text
-        if str(self._folders[0]) not in sys.path:
-            sys.path.append(str(self._folders[0]))
-        if not callable(function := load_code(text)):
-            raise ShailError(f"{text} is not a function. Name one.")
-        self._named.append(text.split(":")[0])
-        return function
+        """`name_or_code`, which also looks beside the file, and notes the module."""
+        if text and names_code(text):
+            if str(self._folders[0]) not in sys.path:
+                sys.path.append(str(self._folders[0]))
+            self._named.append(text.split(":")[0])
+        return name_or_code(text)
 
     def local_modules(self) -> list[ModuleType]:
-        """Those imported from the two folders, so helpers of the named ones too."""
+        """All that were imported from the two folders, be it by name or by another module."""
         modules = list(sys.modules.items()) if self._named else []
         return [module for name, module in modules if _lies_in(self._folders, name, module)]
 
