@@ -7,6 +7,7 @@ import re
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -18,6 +19,8 @@ from shail.experiments.folder import Folder, read_results
 from shail.experiments.jobs import Row
 from shail.experiments.running import run_experiment
 from shail.experiments.study import Study
+from shail.solvers import METHODS
+from shail.solvers.paper import PUBLISHED
 from shail_protocol.errors import ShailError
 
 BASE = 'environment = "cartpole"\npairs = [8, 16]\nrepeats = 2\nhorizon = 30\neval_episodes = 20\n'
@@ -213,6 +216,14 @@ def test_demonstrations_are_nested_and_shared_and_differ_by_repeat(tmp_path, car
     assert len(shown["shail", 16, 0]) == 16
     assert np.array_equal(shown["shail", 16, 0][:8], shown["il-paper", 8, 0])
     assert not np.array_equal(shown["shail", 16, 0], shown["shail", 16, 1])
+
+
+def test_cells_that_share_a_fit_have_the_same_kind_of_floor(tmp_path, cartpole):
+    planned = study(tmp_path, cartpole, f"{BASE}methods = {list(METHODS)}")
+    jobs = list(planned.jobs(planned.cells, pytest.fail))
+    assert Counter(cell for job in jobs for cell in job.cells) == Counter(planned.cells)
+    for job in jobs:
+        assert len({cell.method in PUBLISHED for cell in job.cells}) == 1
 
 
 def test_changed_settings_files_and_code_never_mix_with_old_results(tmp_path, cartpole):

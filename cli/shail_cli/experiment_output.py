@@ -6,7 +6,7 @@ from pathlib import Path
 
 from shail.experiments.bound import PLOT as BOUND_PLOT
 from shail.experiments.bound import Point
-from shail.experiments.curves import curve, methods_of
+from shail.experiments.curves import curve, main_measure, methods_of, pair_counts
 from shail.experiments.description import find_file
 from shail.experiments.folder import PLOT, RESULTS
 from shail.experiments.jobs import Row
@@ -39,7 +39,8 @@ def print_outcome(tally: Tally, as_json: bool) -> None:
             _print_scores(name, rows)
         say(f"{status(tally)}. {RESULTS} and {PLOT} are under {tally.folder}")
     failures = [row for rows in tally.rows.values() for row in rows if row.status == "failed"]
-    for first in failures[:1]:
+    if failures:
+        first = failures[0]
         raise ShailError(
             f"{len(failures)} of {tally.cells} cells failed, and the same command tries them "
             f"again. The first was {first.method} with {first.pairs} pairs, repeat "
@@ -48,13 +49,13 @@ def print_outcome(tally: Tally, as_json: bool) -> None:
 
 
 def _print_scores(name: str, rows: Sequence[Row]) -> None:
-    measure = "score" if any(row.score is not None for row in rows) else "shaping_value"
+    measure = main_measure(rows)
     say(f"{name}: mean {measure.replace('_', ' ')} ± 95% interval")
     methods = [method for method in methods_of(rows) if method != "expert"]
     grid = table("pairs")
     for method in methods:
         grid.add_column(method, justify="right")
-    for pairs in sorted({row.pairs for row in rows} - {0}):
+    for pairs in pair_counts(rows):
         grid.add_row(f"{pairs:,}", *(_summary(rows, method, pairs, measure) for method in methods))
     out.print(grid)
     if expert := _summary(rows, "expert", 0, measure):

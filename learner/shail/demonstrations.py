@@ -1,6 +1,5 @@
 """Demonstrated state-action pairs."""
 
-import csv
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
@@ -11,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.origins import Origins
-from shail.storage import PathLike, refuse_to_overwrite, staged
+from shail.storage import PathLike, refuse_to_overwrite, write_csv
 from shail.vocabulary import Actions, Categories, as_text, vocabulary_of
 from shail_protocol.environment import Environment, Feature
 from shail_protocol.episodes import Floats, Integers
@@ -173,17 +172,19 @@ class Demonstrations:
                 f"Demonstrations are saved as CSV. Name the file {Path(path).stem}.csv."
             )
         refuse_to_overwrite(Path(path), force)
+        write_csv(Path(path), self._rows(environment))
+
+    def _rows(self, environment: Environment) -> Iterator[Sequence[Any]]:
+        """The header, and then the pairs, which are converted a block at a time to save memory."""
         flags = np.zeros((len(self), 0), bool) if self.legal is None else self.legal
         legal = [f"legal_{environment.first_action + n}" for n in range(flags.shape[1])]
-        with staged(Path(path)) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-            writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["episode", *environment.feature_names, "action", *legal])
-            for start in range(0, len(self), 10_000):
-                block = slice(start, start + 10_000)
-                states = map(_cells, environment.features, self.features[block].T)
-                episodes, actions = self.episodes[block].tolist(), self.actions[block].tolist()
-                masks = flags[block].T.astype(int).tolist()
-                writer.writerows(zip(episodes, *states, actions, *masks, strict=True))
+        yield ["episode", *environment.feature_names, "action", *legal]
+        for start in range(0, len(self), 10_000):
+            block = slice(start, start + 10_000)
+            states = map(_cells, environment.features, self.features[block].T)
+            episodes, actions = self.episodes[block].tolist(), self.actions[block].tolist()
+            masks = flags[block].T.astype(int).tolist()
+            yield from zip(episodes, *states, actions, *masks, strict=True)
 
     def _require_width(self, states: NDArray[Any], environment: Environment) -> None:
         if states.shape[1] != len(environment.features):

@@ -1,9 +1,10 @@
 """Files that appear whole or not at all, and JSON that carries its format's version."""
 
+import csv
 import os
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -45,6 +46,11 @@ def staged(path: Path) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
         elif draft.exists():
             draft.unlink()
+
+
+def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
+    with staged(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file, lineterminator="\n").writerows(rows)
 
 
 def to_json(record: Any) -> bytes:

@@ -1,6 +1,5 @@
 """Theorem 1 of Judah et al. (2014), and a test of it on an MDP whose policies can all be listed."""
 
-import csv
 from dataclasses import dataclass
 from itertools import product
 from math import log
@@ -14,7 +13,7 @@ from shail.arguments import number
 from shail.experiments.folder import RESULTS
 from shail.experiments.plots import save_figure
 from shail.seeds import generator
-from shail.storage import refuse_to_overwrite, staged
+from shail.storage import refuse_to_overwrite, write_csv
 from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError
 
@@ -84,6 +83,8 @@ class Mdp:
 
 
 class Point(NamedTuple):
+    """A line of `results.csv`: all trials with one shaping and one number of trajectories."""
+
     shaping: str
     trajectories: int
     rivals: int
@@ -108,6 +109,8 @@ def measure(trials: int = TRIALS, seed: int = 0) -> list[Point]:
     shapings = {"helpful": helpful, "empty": 0 * reward, "hostile": -reward}
     values = np.array([mdp.values(policies, shaping) for shaping in shapings.values()])
 
+    # A set of states is an integer with a bit for each. A policy is consistent if it differs from
+    # the teacher in no state that the trajectories have passed.
     bits, last = 2 ** np.arange(STATES), np.array(TRAJECTORIES) - 1
     differences = (policies != teacher) @ bits
     found = np.empty((len(shapings), len(TRAJECTORIES), trials))
@@ -134,8 +137,7 @@ def run_bound(folder: Path, trials: int, seed: int, force: bool) -> list[Point]:
     for name in RESULTS, PLOT:
         refuse_to_overwrite(folder / name, force)
     points = measure(trials, seed)
-    with staged(folder / RESULTS) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        csv.writer(file, lineterminator="\n").writerows([Point._fields, *points])
+    write_csv(folder / RESULTS, [Point._fields, *points])
     save_plot(folder / PLOT, points, trials)
     return points
 
@@ -146,13 +148,9 @@ def save_plot(path: Path, points: list[Point], trials: int) -> None:
     shapings = dict.fromkeys(point.shaping for point in points)
     for axes, shaping in zip(figure.subplots(1, 3, sharey=True), shapings, strict=True):
         own, everyone = [p for p in points if p.shaping == shaping], ACTIONS**STATES
+        unshaped = [error_bound(count, everyone) for count in TRAJECTORIES]
         for label, form, colour, values in (
-            (
-                "bound without shaping",
-                ":",
-                "grey",
-                [error_bound(n, everyone) for n in TRAJECTORIES],
-            ),
+            ("bound without shaping", ":", "grey", unshaped),
             (f"bound at δ = {DELTA}", "--", "black", [p.bound for p in own]),
             (f"{1 - DELTA:.0%} quantile", "o-", "#0072B2", [p.quantile_error for p in own]),
             ("mean", "s-", "#D55E00", [p.mean_error for p in own]),
@@ -163,9 +161,6 @@ def save_plot(path: Path, points: list[Point], trials: int) -> None:
         axes.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
         axes.set_ylim(-1e-4, 15)
         axes.set_xticks(TRAJECTORIES, map(str, TRAJECTORIES))
-        axes.minorticks_off()
-        axes.grid(alpha=0.25)
-        axes.spines[["top", "right"]].set_visible(False)
     figure.axes[0].set_ylabel("trajectory error")
     entries = figure.axes[0].get_legend_handles_labels()
     figure.legend(*entries, loc="outside lower center", ncols=4, frameon=False)

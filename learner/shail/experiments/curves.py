@@ -41,3 +41,13 @@ def curve(rows: Iterable[Row], method: str, measure: str) -> dict[int, Estimate]
 
 def methods_of(rows: Iterable[Row]) -> list[str]:
     return list(dict.fromkeys(row.method for row in rows))
+
+
+def pair_counts(rows: Iterable[Row]) -> list[int]:
+    """Without the expert's 0."""
+    return sorted({row.pairs for row in rows} - {0})
+
+
+def main_measure(rows: Iterable[Row]) -> str:
+    """The score. Where there is none, the shaping value stands in."""
+    return "score" if any(row.score is not None for row in rows) else "shaping_value"

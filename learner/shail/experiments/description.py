@@ -41,8 +41,8 @@ class Cell(Struct, frozen=True):
     repeat: int
 
 
-class Published(Tuning, frozen=True, kw_only=True):
-    """The published methods' settings, and a smaller grid for them since they are slow."""
+class PublishedTable(Tuning, frozen=True, kw_only=True):
+    """`[published]`: those methods' settings, and a smaller grid for them since they are slow."""
 
     pairs: Counts | None = None
     repeats: Repeats | None = None
@@ -64,7 +64,7 @@ class Experiment(Recipe, frozen=True, kw_only=True):
     shaping: str | None = None
     score: str | None = None
     eval_episodes: Annotated[int, Meta(ge=1)] | None = None
-    published: Published = field(default_factory=Published)
+    published: PublishedTable = field(default_factory=PublishedTable)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -88,6 +88,7 @@ class Experiment(Recipe, frozen=True, kw_only=True):
         ]
 
     def _grid(self, method: str) -> tuple[tuple[int, ...], int]:
+        """A method's numbers of pairs, and its repeats."""
         if method not in PUBLISHED:
             return self.pairs, self.repeats
         counts = self.published.pairs or self.pairs
@@ -124,7 +125,7 @@ def read_experiment(path: Path, overrides: Mapping[str, Any]) -> Experiment:
     try:
         _require_known_keys(table, Experiment, "key")
         if isinstance(published := table.get("published"), dict):
-            _require_known_keys(published, Published, "key in [published]:")
+            _require_known_keys(published, PublishedTable, "key in [published]:")
             table["published"] = {k: v for k, v in published.items() if k not in overrides}
         return msgspec.convert(table, Experiment)
     except msgspec.ValidationError as error:

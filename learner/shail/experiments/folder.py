@@ -8,10 +8,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from shail.experiments.description import Cell
 from shail.experiments.jobs import Row
-from shail.storage import read_json, staged, write_json
+from shail.storage import read_json, staged, write_csv, write_json
 from shail_protocol.errors import ShailError, listing
 
 SETTINGS, CELLS, RESULTS, PLOT = "experiment.json", "cells", "results.csv", "curves.png"
@@ -46,6 +47,7 @@ class Folder:
             )
 
     def begin(self) -> None:
+        """Store the settings. With `force`, first discard the earlier results."""
         if self._force:
             if (self.path / CELLS).exists():
                 shutil.rmtree(self.path / CELLS)
@@ -72,11 +74,8 @@ class Folder:
 
 def write_results(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
     """`rows` are by experiment."""
-    with staged(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(["experiment", *Row.__struct_fields__])
-        for name, own in rows.items():
-            writer.writerows([name, *msgspec.structs.astuple(row)] for row in own)
+    lines = ([name, *astuple(row)] for name, own in rows.items() for row in own)
+    write_csv(path, [["experiment", *Row.__struct_fields__], *lines])
 
 
 def read_results(path: Path) -> dict[str, list[Row]]:

@@ -29,6 +29,7 @@ from shail_protocol.episodes import Floats
 from shail_protocol.errors import SimulatorError
 
 _kept = threading.local()
+"""A worker's last simulator as `sim`, and the settings that it was started with as `key`."""
 
 
 class Row(Struct, frozen=True):
@@ -78,17 +79,17 @@ class Job:
 
     def __call__(self) -> list[Row]:
         threadpool_limits(1)  # BLAS rounds differently on more threads.
-        bench = _Bench(self)
+        trainer = _Trainer(self)
         methods = dict.fromkeys(cell.method for cell in self.cells)
         groups = ([cell for cell in self.cells if cell.method == method] for method in methods)
-        return [row for group in groups for row in _guarded(bench.rows, group)]
+        return [row for group in groups for row in _isolating_failures(trainer.rows, group)]
 
 
 def seed_of(experiment: Experiment, repeat: int) -> int:
     return int(generator(experiment.seed, f"repeat {repeat}").integers(2**63))
 
 
-def reach(experiment: Experiment, timeout: float) -> Simulator:
+def connect_for(experiment: Experiment, timeout: float) -> Simulator:
     options, horizon = experiment.options, experiment.horizon
     return connect(
         experiment.environment,
@@ -99,7 +100,9 @@ def reach(experiment: Experiment, timeout: float) -> Simulator:
     )
 
 
-def _guarded(work: Callable[[Sequence[Cell]], list[Row]], cells: Sequence[Cell]) -> Iterator[Row]:
+def _isolating_failures(
+    work: Callable[[Sequence[Cell]], list[Row]], cells: Sequence[Cell]
+) -> Iterator[Row]:
     """If cells fail together, each half is tried apart, so that one failure loses no others."""
     try:
         yield from work(cells)
@@ -110,7 +113,7 @@ def _guarded(work: Callable[[Sequence[Cell]], list[Row]], cells: Sequence[Cell])
             yield Row.failed(cells[0], error)
         else:
             for half in cells[::2], cells[1::2]:
-                yield from _guarded(work, half)
+                yield from _isolating_failures(work, half)
 
 
 def _simulator(setup: Setup) -> Simulator:
@@ -119,7 +122,7 @@ def _simulator(setup: Setup) -> Simulator:
     key = experiment.simulator, experiment.options, setup.settings.environment, setup.timeout
     if getattr(_kept, "key", None) != key:
         _drop_simulator()
-        _kept.sim, _kept.key = reach(experiment, setup.timeout), key
+        _kept.sim, _kept.key = connect_for(experiment, setup.timeout), key
     sim: Simulator = _kept.sim
     return sim
 
@@ -130,8 +133,8 @@ def _drop_simulator() -> None:
         _kept.sim.close()
 
 
-class _Bench:
-    """Trains a job's cells. Those with the same pairs share one fit."""
+class _Trainer:
+    """Trains a job's cells. Those with the same pairs share one fit, and so one floor."""
 
     def __init__(self, job: Job) -> None:
         self._setup, self._demos = job.setup, job.cells
@@ -167,6 +170,7 @@ class _Bench:
         return replace(problem, simulator=sim, budget=Budget(settings.step_limit)), seconds
 
     def _solve(self, method: str, problems: Sequence[Problem]) -> list[Floats | None]:
+        """Each problem's weights, or None. Only the published methods get several at once."""
         if method not in PUBLISHED:
             (problem,), progress = problems, Progress()
             search(problem, find_solver(self._setup.methods[method]), progress)

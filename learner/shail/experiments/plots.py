@@ -10,11 +10,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from shail.experiments.curves import curve, methods_of
+from shail.experiments.curves import curve, main_measure, methods_of, pair_counts
 from shail.experiments.jobs import Row
 from shail.storage import staged
 
-MEASURES = {"train_accuracy": "training accuracy", "test_accuracy": "test accuracy"}
+ACCURACIES = {"train_accuracy": "training accuracy", "test_accuracy": "test accuracy"}
 LEVELS = "expert", "rl"
 """They do not depend on the pairs, and are drawn as level lines."""
 
@@ -32,23 +32,28 @@ _MOST_TICKS = 10
 
 
 def save_curves(path: Path, title: str, rows: Sequence[Row]) -> None:
-    """Both accuracies and the score. Where there is no score, the shaping value stands in."""
-    scored = any(row.score is not None for row in rows)
-    measures = MEASURES | ({"score": "score"} if scored else {"shaping_value": "shaping value"})
+    """A panel for each accuracy, and one for the main measure."""
+    main = main_measure(rows)
+    measures = ACCURACIES | {main: main.replace("_", " ")}
     figure = Figure(figsize=(13, 4.6), layout="constrained")
     figure.suptitle(f"{title}: means over repeats, with 95% confidence bands")
     styles = _styles(rows)
     for axes, (measure, label) in zip(figure.subplots(1, 3), measures.items(), strict=True):
         for method, style in reversed(styles.items()):  # The first ends up on top.
             _draw(axes, rows, method, measure, *style)
-        _dress(axes, label, sorted({row.pairs for row in rows} - {0}))
+        _label_axes(axes, label, pair_counts(rows))
     handles = [axes.plot([], form, color=c, markersize=4)[0] for c, form in styles.values()]
-    labels = [_label(rows, method) for method in styles]
+    labels = [_legend_entry(rows, method) for method in styles]
     figure.legend(handles, labels, loc="outside lower center", ncols=3, frameon=False)
     save_figure(path, figure)
 
 
 def save_figure(path: Path, figure: Figure) -> None:
+    """As a PNG, in the look that all the plots share."""
+    for axes in figure.axes:
+        axes.minorticks_off()
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
     with staged(path) as draft:
         figure.savefig(draft, dpi=110, format="png")
 
@@ -66,7 +71,7 @@ def _draw(
     means = np.array([point.mean for point in points.values()])
     spreads = np.array([point.interval or 0 for point in points.values()])
     low, high = means - spreads, means + spreads
-    if measure in MEASURES:
+    if measure in ACCURACIES:
         low, high = low.clip(0, 1), high.clip(0, 1)
     if method in LEVELS:
         axes.axhline(means[0], color=colour, linestyle=form, linewidth=1.2)
@@ -78,23 +83,20 @@ def _draw(
         axes.vlines(list(points), low, high, color=colour, alpha=0.3, linewidth=6)
 
 
-def _dress(axes: Axes, label: str, counts: list[int]) -> None:
+def _label_axes(axes: Axes, label: str, counts: list[int]) -> None:
     if not axes.lines:
         axes.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=axes.transAxes)
         axes.set_yticks([])
-    elif label in MEASURES.values():
+    elif label in ACCURACIES.values():
         axes.yaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xscale="log", xlabel="demonstrated pairs", title=label)
     if counts:
         ticks = counts[:: -(-len(counts) // _MOST_TICKS)]
         axes.set_xticks(ticks, [f"{count:,}" for count in ticks])
         axes.set_xlim(counts[0] / 1.2, counts[-1] * 1.2)
-    axes.minorticks_off()
-    axes.grid(alpha=0.25)
-    axes.spines[["top", "right"]].set_visible(False)
 
 
-def _label(rows: Sequence[Row], method: str) -> str:
+def _legend_entry(rows: Sequence[Row], method: str) -> str:
     """The method, its repeats, and how many of its cells the means leave out."""
     own = [row for row in rows if row.method == method]
     repeats, statuses = len({row.repeat for row in own}), Counter(row.status for row in own)

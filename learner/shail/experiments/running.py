@@ -9,7 +9,7 @@ from typing import Any
 
 from shail.experiments.description import PAPER, Cell, find_file, name_of, read_experiment
 from shail.experiments.folder import PLOT, RESULTS, Folder, write_results
-from shail.experiments.jobs import Job, Row, reach
+from shail.experiments.jobs import Job, Row, connect_for
 from shail.experiments.plots import save_curves
 from shail.experiments.study import Study
 from shail.experiments.workers import Cluster, Processes, run_jobs
@@ -20,7 +20,7 @@ from shail_protocol.errors import ShailError
 
 @dataclass
 class Tally:
-    """`run_experiment` keeps it up to date, and another thread may show it."""
+    """How far an experiment has come. It is kept up to date, and another thread may show it."""
 
     folder: Path | None = None
     cells: int = 0
@@ -44,22 +44,22 @@ def run_experiment(
 ) -> Tally:
     """Run the cells that `output` does not hold yet. `overrides` replace keys of the file."""
     tally = tally or Tally()
-    paths = [find_file(one) for one in (PAPER if name == "paper" else [name])]
+    paths = [find_file(part) for part in (PAPER if name == "paper" else [name])]
     with ExitStack() as exits:
         studies = _prepare(paths, overrides or {}, timeout, exits)
         tally.folder = root = output or _usual_folder(name, studies)
-        records = [
-            _Record(study, root / study.name if name == "paper" else root, force, tally)
+        results = [
+            _Results(study, root / study.name if name == "paper" else root, force, tally)
             for study in studies
         ]
         modules = [module for study in studies for module in study.code.local_modules()]
         pool = Cluster(scheduler, modules) if scheduler else Processes(workers)
         with closing(pool):
-            for record in records:
-                record.resume()
-            run_jobs(pool, (job for record in records for job in record.jobs()))
+            for one in results:
+                one.resume()
+            run_jobs(pool, (job for one in results for job in one.jobs()))
 
-    tally.rows = {record.study.name: record.finish() for record in records}
+    tally.rows = {one.study.name: one.finish() for one in results}
     if name == "paper":
         write_results(root / RESULTS, tally.rows)
     return tally
@@ -68,13 +68,14 @@ def run_experiment(
 def _prepare(
     paths: list[Path], overrides: Mapping[str, Any], timeout: float, exits: ExitStack
 ) -> list[Study]:
+    """Check every file before any work. Those with one environment share a simulator."""
     experiments = {path: read_experiment(path, overrides) for path in paths}
     studies, simulators = [], {}
     for path, experiment in experiments.items():
         key = to_json([experiment.environment, experiment.options, experiment.horizon])
         try:
             if key not in simulators:
-                simulators[key] = exits.enter_context(reach(experiment, timeout))
+                simulators[key] = exits.enter_context(connect_for(experiment, timeout))
             studies.append(Study(path, experiment, simulators[key], timeout))
         except ShailError as error:
             raise ShailError(f"{path}: {error}") from None
@@ -87,7 +88,7 @@ def _usual_folder(name: str, studies: list[Study]) -> Path:
     return Path("runs") / f"{name_of(Path(name))}-{digest[:8]}"
 
 
-class _Record:
+class _Results:
     """The rows of one study. Failed ones are not saved, so the next run tries them again."""
 
     def __init__(self, study: Study, path: Path, force: bool, tally: Tally) -> None:

@@ -20,15 +20,15 @@ from shail.rewards import Reward, shaping_reward
 from shail.seeds import generator
 from shail.settings import Recipe, Settings, choose_score, default_episodes
 from shail.simulator import Simulator
-from shail.solvers import METHODS
-from shail.solvers.paper import PUBLISHED
 from shail.storage import to_json
 from shail_protocol.errors import ShailError
 
+STEPPED_TOGETHER = "shail-paper", "il-paper"
 MOST_TOGETHER = 32
-"""Problems in one job of the published methods. A kill loses the jobs that are running."""
+"""Problems in one job of those methods. A kill loses the jobs that are running."""
 
-_GRID_KEYS = "methods", "pairs", "repeats", "simulator", "demos", "test_demos", "published"
+_NOT_IN_IDENTITY = "methods", "pairs", "repeats", "simulator", "demos", "test_demos", "published"
+"""An identity leaves these out. It holds the demonstrations and `[published]` in other forms."""
 
 
 class Study:
@@ -48,11 +48,9 @@ class Study:
         shaping = self.code.resolve(experiment.shaping)
         self._columns = shaping_reward(shaping, environment).columns
         if settings.score:
-            Reward(settings.score, environment, "score")
+            Reward(settings.score, environment, "score")  # Only to refuse a faulty one.
         methods = {name: self.code.resolve(name) for name in experiment.methods}
-        self.setup = Setup(
-            experiment, settings, expert, shaping, methods, test_demos, timeout=timeout
-        )
+        self.setup = Setup(experiment, settings, expert, shaping, methods, test_demos, timeout)
 
         self.cells = experiment.cells()
         self._most_pairs = max((cell.pairs for cell in self.cells), default=1)
@@ -62,7 +60,7 @@ class Study:
                 "Lower pairs, or record more."
             )
         if environment.train_episodes:
-            self._demonstrations(0)  # The supply may be too small.
+            self._demonstrations(0)  # Only to refuse more pairs than there are.
         if expert:
             repeats = max((cell.repeat + 1 for cell in self.cells), default=experiment.repeats)
             self.cells += [Cell("expert", 0, repeat) for repeat in range(repeats)]
@@ -70,9 +68,9 @@ class Study:
     def identity(self) -> dict[str, Any]:
         """All that decides a cell's result, as JSON values. More cells can be added under it."""
         experiment = msgspec.to_builtins(self.experiment)
-        found = {k: v for k, v in experiment.items() if k not in _GRID_KEYS}
+        found = {k: v for k, v in experiment.items() if k not in _NOT_IN_IDENTITY}
         for key, value in experiment["published"].items():
-            if key not in _GRID_KEYS:
+            if key not in _NOT_IN_IDENTITY:
                 found[f"published.{key}"] = value
         found["demos"], found["test_demos"] = _digest(self._demos), _digest(self.setup.test_demos)
         found["the simulator's description"] = sha256(to_json(self._sim.environment)).hexdigest()
@@ -94,6 +92,7 @@ class Study:
                 try:
                     if cell.repeat not in drawn:
                         drawn[cell.repeat] = self._demonstrations(cell.repeat)
+                    # The expert's cell gets one pair, which tells whether the pairs are its own.
                     ready[cell] = drawn[cell.repeat][: cell.pairs or 1]
                 except ShailError as error:
                     give_up(Row.failed(cell, error))
@@ -102,20 +101,22 @@ class Study:
             drawn = {repeat: demos for repeat, demos in drawn.items() if last_use[repeat] > index}
 
     def _groups(self, cells: Sequence[Cell]) -> list[list[Cell]]:
-        """Cells that gain from one job: by sharing round trips, or else a fit."""
-        lanes = self._sim.batch_size(self._columns) // self.experiment.published.restarts
+        """The cells of each job."""
+        together = [cell for cell in cells if cell.method in STEPPED_TOGETHER]
+        others = [cell for cell in cells if cell.method not in STEPPED_TOGETHER]
+        return self._sharing_round_trips(together) + _sharing_fits(others)
+
+    def _sharing_round_trips(self, cells: Sequence[Cell]) -> list[list[Cell]]:
+        """As many problems in a group as one batch of `Play` holds."""
+        fitting = self._sim.batch_size(self._columns) // self.experiment.published.restarts
         # One problem's step limit would stop all those that step with it.
-        size = min(max(lanes, 1), MOST_TOGETHER) if self.experiment.max_steps is None else 1
-        places: dict[tuple[int, int], int] = {}
-        groups: dict[tuple[int, int, int, str], list[Cell]] = defaultdict(list)
+        size = min(max(fitting, 1), MOST_TOGETHER) if self.experiment.max_steps is None else 1
+        problems: dict[tuple[int, int], int] = {}
+        groups = defaultdict(list)
         for cell in cells:
-            if cell.method in PUBLISHED and cell.method != "rl":
-                place = places.setdefault((cell.pairs, cell.repeat), len(places))
-                groups[-1, 0, place // size, ""].append(cell)
-            else:
-                alone = cell.method if cell.method == "rl" or cell.method not in METHODS else ""
-                groups[cell.repeat, cell.method != "rl", -cell.pairs, alone].append(cell)
-        return [groups[key] for key in sorted(groups)]
+            number = problems.setdefault((cell.pairs, cell.repeat), len(problems))
+            groups[number // size].append(cell)
+        return list(groups.values())
 
     def _demonstrations(self, repeat: int) -> Demonstrations:
         """Fresh ones from the expert, or the files' episodes in an order of the repeat's own."""
@@ -126,6 +127,19 @@ class Study:
         parts = np.split(np.arange(len(self._demos)), starts[1:])
         order = generator(seed, "demonstrations").permutation(len(parts))
         return self._demos[np.concatenate([parts[k] for k in order])[: self._most_pairs]]
+
+
+def _sharing_fits(cells: Sequence[Cell]) -> list[list[Cell]]:
+    """Repeat by repeat, `rl` first and then the most pairs.
+
+    `shail` and `il` on the same pairs make a group. Any other cell is alone: `rl` has another
+    floor, and a user's solver may bring its process down.
+    """
+    groups = defaultdict(list)
+    for cell in cells:
+        label = "" if cell.method in ("shail", "il") else cell.method
+        groups[cell.repeat, cell.method != "rl", -cell.pairs, label].append(cell)
+    return [groups[key] for key in sorted(groups)]
 
 
 def _settings(experiment: Experiment, sim: Simulator, expert: str | None) -> Settings:

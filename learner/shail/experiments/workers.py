@@ -49,7 +49,7 @@ def run_jobs(workers: Workers, jobs: Iterable[tuple[Job, Callable[[Row], None]]]
             collect()
         running[workers.submit(job)] = job, keep
     while running:
-        workers.capacity()
+        workers.capacity()  # It raises if the cluster has gone, where waiting would never end.
         collect()
 
 
@@ -58,18 +58,20 @@ class Processes:
 
     def __init__(self, count: int | None) -> None:
         self._count = count or int(loky.cpu_count())
-        self._pools: dict[Any, Future[list[Row]]] = {}
+        self._pools: dict[Any, Future[list[Row]]] = {}  # Each with its last job.
 
     def capacity(self) -> int:
         return self._count
 
     def submit(self, job: Job) -> Future[list[Row]]:
         pool = next((p for p, last in self._pools.items() if last.done()), None)
-        if pool and self._pools[pool].exception():
+        if pool and self._pools[pool].exception():  # Its process died.
             del self._pools[pool]
             pool.shutdown(kill_workers=True)
             pool = None
-        pool = pool or loky.ProcessPoolExecutor(1, initializer=_serve, initargs=(os.getpid(),))
+        pool = pool or loky.ProcessPoolExecutor(
+            1, initializer=_set_up_worker, initargs=(os.getpid(),)
+        )
         self._pools[pool] = pool.submit(job)
         return self._pools[pool]
 
@@ -78,7 +80,7 @@ class Processes:
             pool.shutdown(kill_workers=True)
 
 
-def _serve(parent: int) -> None:
+def _set_up_worker(parent: int) -> None:
     """A worker leaves Ctrl-C and standard output to its parent, and never outlives it."""
 
     def watch() -> None:
