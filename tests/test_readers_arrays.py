@@ -57,6 +57,13 @@ def test_npz_with_the_usual_keys(load, keys, boundaries, extra):
     assert_holds(load(**{keys[0]: obs, keys[1]: actions[:, None]}, **boundaries), episodes)
 
 
+@pytest.mark.parametrize("first", range(3))
+def test_npz_with_several_episode_labels_takes_the_first_as_a_table_does(load, first):
+    chosen, *others = ("episode", "episodes", "episode_id", "episode_ids")[first:]
+    labels = {key: [0, 0, 0] for key in others} | {chosen: [4, 4, 5]}
+    assert load(obs=np.zeros((3, 2)), actions=[0, 1, 2], **labels).episodes.tolist() == [0, 0, 1]
+
+
 def test_npz_with_stacked_episodes(load):
     episodes = make_episodes([4, 4, 4])
     obs, actions = map(np.stack, zip(*episodes, strict=True))

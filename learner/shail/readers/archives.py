@@ -81,8 +81,7 @@ class _Archive:
 
     def get(self, keys: Sequence[str]) -> NDArray[Any] | None:
         """The array under the first of these keys that there is."""
-        key = next((key for key in keys if key in self._members), None)
-        if key is None:
+        if not (key := self._first_of(keys)):
             return None
         require_within_limits(self.path, size=self._members[key].file_size)
         with self._file.open(self._members[key]) as member:
@@ -106,11 +105,14 @@ class _Archive:
 
     def episodes(self, steps: int) -> Integers:
         """Each step's episode."""
-        for key in self._members.keys() & EPISODE_LABELS:
+        if key := self._first_of(EPISODE_LABELS):
             return number_episodes(self._for_each_step(key, steps))
         if {"acts", "indices", "terminal"} <= self._members.keys():  # As imitation wrote them.
             return np.searchsorted(self.require(["indices"]), np.arange(steps), side="right")
         return episodes_from_flags(self._flags(START_FLAGS, steps), self._flags(END_FLAGS, steps))
+
+    def _first_of(self, keys: Sequence[str]) -> str | None:
+        return next((key for key in keys if key in self._members), None)
 
     def _flags(self, keys: Sequence[str], steps: int) -> Flags:
         def flags(key: str) -> Flags:
