@@ -157,6 +157,12 @@ def test_sampling_a_shared_score_and_no_episodes_are_all_said(cartpole):
     assert not re.search(r"\b(None|nan)\b[^.]", text)
 
 
+@pytest.mark.parametrize("cause", ["converged", "interrupt", "simulator_error", "error"])
+def test_a_training_that_was_cut_short_says_so(cartpole_run, cause):
+    run = replace(cartpole_run, summary=changed(cartpole_run.summary, stopped_by=cause))
+    assert ("cut short" in Page(render_report(run)).text) == (cause != "converged")
+
+
 def test_names_stay_text(cartpole_run):
     name = '</title></style><b onclick="x">{{ 7 * 7 }}</b><script>'
     environment, summary = cartpole_run.settings.environment, cartpole_run.summary
