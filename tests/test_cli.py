@@ -8,6 +8,8 @@ import time
 
 import pytest
 
+import mock_simulator
+
 
 def test_from_demonstrations_to_an_evaluated_run(cli, tmp_path):
     cli("demos", "cartpole", "--pairs", 30, "--expert", "e2", "-o", "pairs.csv")
@@ -41,6 +43,18 @@ def test_describe(cli, address):
     assert (
         "x, x_dot, theta, theta_dot" in cli("describe", "cartpole", "--simulator", address).stdout
     )
+
+
+def test_a_simulators_control_characters_never_reach_the_terminal(cli):
+    class Colourful(mock_simulator.Walk):
+        def Describe(self, request, context):
+            reply = super().Describe(request, context)
+            reply.environments[0].about = reply.environments[0].signals[0].about = "\x1b[31mred"
+            return reply
+
+    with mock_simulator.serving(Colourful()) as address:
+        printed = cli("describe", "walk", "--simulator", address).stdout
+    assert printed.count("?[31mred") == 2  # In a line of text, and in a table.
 
 
 @pytest.mark.parametrize(

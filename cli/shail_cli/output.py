@@ -11,14 +11,25 @@ from typing import Any
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
 
 from shail.budget import Budget
 from shail.run import Result
 from shail.storage import to_json
+from shail.text import printable
 
-# Names come from users and simulators, so nothing in them is markup.
-out = Console(markup=False, highlight=False, emoji=False)
-err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+class _PlainConsole(Console):
+    """Names come from users and simulators, so nothing in them is markup or a control code."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        super().__init__(markup=False, highlight=False, emoji=False, stderr=stderr)
+
+    def render_str(self, text: str, **how: Any) -> Text:
+        return super().render_str(printable(text, keep="\n\t"), **how)
+
+
+out, err = _PlainConsole(), _PlainConsole(stderr=True)
 
 _SECONDS_BETWEEN_LINES = 5
 
@@ -71,7 +82,7 @@ def _share(value: float | None) -> str:
 
 
 def pace(budget: Budget, expected_steps: float = inf) -> str:
-    """Steps so far, and at their rate the time left."""
+    """For the end of a status line: the steps so far, their rate, and the time left."""
     now = time.monotonic()
     if not budget.steps:
         return ""
@@ -93,8 +104,6 @@ def showing(status: Callable[[], str]) -> Iterator[None]:
             while not done.wait(_SECONDS_BETWEEN_LINES):
                 say(status(), err)
             return
-        from rich.text import Text
-
         with err.status("") as line:
             while not done.wait(0.1):
                 line.update(Text(status()))

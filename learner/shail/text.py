@@ -2,5 +2,5 @@
 
 
 def printable(text: str, keep: str = "") -> str:
-    """With ? for each control character but those to keep, since a terminal would obey them."""
+    """Control characters, which a terminal would obey, become ? unless they are in `keep`."""
     return "".join(c if c.isprintable() or c in keep else "?" for c in text)

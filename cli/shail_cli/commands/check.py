@@ -2,7 +2,6 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit
 
-from shail.text import printable
 from shail_cli.options import EnvOptions, Json, Seed, Timeout, parse_pairs
 from shail_protocol import REPLY_SECONDS
 
@@ -47,9 +46,9 @@ def _print_findings(checked: "Checked") -> None:
 
     from shail_cli.output import out, table
 
-    grid = table(printable(checked.name), "", "")
+    grid = table(checked.name, "", "")
     grid.columns[2].overflow = "fold"
     for finding in checked.findings:
         status = Text(finding.status, _COLOURS[finding.status])
-        grid.add_row(finding.check, status, printable(" ".join(finding.detail.split())))
+        grid.add_row(finding.check, status, " ".join(finding.detail.split()))
     out.print(grid)
