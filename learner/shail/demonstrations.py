@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shail.origins import Origins
 from shail.storage import PathLike, refuse_to_overwrite, write_csv
-from shail.vocabulary import Actions, Categories, as_text, vocabulary_of
+from shail.vocabulary import Actions, Categories, as_array, as_text, vocabulary_of
 from shail_protocol.environment import Environment, Feature
 from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError, listing
@@ -65,11 +65,13 @@ class Demonstrations:
             states = self._decoded(states, sim.environment)
             choices = Actions(sim.environment).numbers(choices, self.origin)
         self.features, numbers = _numbers("features", states), _numbers("actions", choices)
-        for pair, column in np.argwhere(~np.isfinite(self.features))[:1]:
+        if not np.isfinite(self.features).all():
+            pair, column = np.argwhere(~np.isfinite(self.features))[0]
             raise ShailError(
                 f"features[{pair}, {column}] is {self.features[pair, column]}. Give finite numbers."
             )
-        for pair in np.flatnonzero((numbers != numbers.round()) | (abs(numbers) > 2**31))[:1]:
+        if not (whole := (numbers == numbers.round()) & (abs(numbers) <= 2**31)).all():
+            pair = whole.argmin()
             raise ShailError(f"actions[{pair}] is {numbers[pair]}. Give the number of an action.")
         self.actions = numbers.astype(np.int64)
 
@@ -104,19 +106,11 @@ class Demonstrations:
                     f"These demonstrations have rows of {min(widths)} and of {max(widths)} values. "
                     "Join only those of one environment."
                 )
-        legal = None
-        if masks:
-            legal = np.concatenate(
-                [
-                    np.ones((len(part), masks[0].shape[1])) if part.legal is None else part.legal
-                    for part in parts
-                ]
-            )
         return Demonstrations(
             np.concatenate([part.features for part in parts]),
             np.concatenate([part.actions for part in parts]),
             np.concatenate([episode_starts(part.episodes) for part in parts]).cumsum() - 1,
-            legal=legal,
+            legal=join_masks([part.legal for part in parts], [len(part) for part in parts]),
             expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
             origins=Origins.join([part.origins for part in parts]),
         )
@@ -133,9 +127,9 @@ class Demonstrations:
         steps = np.column_stack([both.features + 0.0, both.actions])  # −0 + 0 is 0.
         bounds = [*np.flatnonzero(episode_starts(both.episodes)).tolist(), len(both)]
         episodes = {span: steps[slice(*span)].tobytes() for span in pairwise(bounds)}
-        repeats = dict(_repeats(episodes, len(self)))
+        longer = dict(_overlaps(episodes, len(self)))
         # An episode that has grown keeps its place.
-        kept = dict.fromkeys(repeats.get(span, span) for span in episodes)
+        kept = dict.fromkeys(longer.get(span, span) for span in episodes)
         result = both[np.concatenate([np.arange(*span) for span in kept])]
         result.episodes = number_episodes(result.episodes)
         for part in self, more:
@@ -158,7 +152,8 @@ class Demonstrations:
                 f"Give one for each of the {len(environment.actions)} actions."
             )
         allowed = self.legal[np.arange(len(self)), self.actions - environment.first_action]
-        for pair in np.flatnonzero(~allowed)[:1]:
+        if not allowed.all():
+            pair = int(allowed.argmin())
             raise ShailError(
                 f"{self.origin(pair)}: the action {self.actions[pair]} was illegal there. "
                 "Mend or remove that step."
@@ -216,13 +211,21 @@ def episode_starts(labels: NDArray[Any]) -> NDArray[np.bool_]:
     return np.append(True, labels[1:] != labels[:-1])
 
 
+def join_masks(masks: Sequence[NDArray[Any] | None], lengths: Sequence[int]) -> NDArray[Any] | None:
+    """The `legal` of some parts, one after another. A part with none allows every action."""
+    widths = [mask.shape[1] for mask in masks if mask is not None]
+    if not widths:
+        return None
+    return np.concatenate(
+        [np.ones((n, widths[0])) if m is None else m for n, m in zip(lengths, masks, strict=True)]
+    )
+
+
 def _array(name: str, values: ArrayLike) -> NDArray[Any]:
     try:
-        array = np.asarray(values)
+        return as_array(values)
     except ValueError:
         raise ShailError(f"The rows of {name} differ in length. Make them equal.") from None
-    # NumPy turns the numbers in a list into text if it also holds names.
-    return np.array(values, object) if array.dtype.kind == "U" else array
 
 
 def _numbers(name: str, array: NDArray[Any]) -> Floats:
@@ -245,6 +248,7 @@ def _require_shapes(pairs: int, **arrays: NDArray[Any] | None) -> None:
 
 
 def _cells(feature: Feature, column: Floats) -> list[Any]:
+    """A feature's values as a CSV file shows them: by name, or with no .0 if all are whole."""
     if any(name != str(code) for name, code in feature.codes.items()):
         names = {code: as_text(name) for name, code in feature.codes.items()}
         return [names[code] for code in column.tolist()]
@@ -253,10 +257,15 @@ def _cells(feature: Feature, column: Floats) -> list[Any]:
 
 
 _Span = tuple[int, int]
+"""Where an episode starts and ends."""
 
 
-def _repeats(episodes: dict[_Span, bytes], border: int) -> Iterator[tuple[_Span, _Span]]:
-    """Match episodes, one to one, with those across the border that begin with them."""
+def _overlaps(episodes: dict[_Span, bytes], border: int) -> Iterator[tuple[_Span, _Span]]:
+    """Pairs (shorter, longer) of episodes where the longer begins with all of the shorter.
+
+    Episodes that start before `border` are the old set. A pair has one episode of each set, and
+    no episode is in two pairs.
+    """
     unmatched: dict[bool, list[tuple[bytes, _Span]]] = {False: [], True: []}
     for span, steps in sorted(episodes.items(), key=lambda item: (-len(item[1]), item[1])):
         is_new = span[0] >= border

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from shail.feature_maps import FeatureMap, Linear
-from shail.vocabulary import Vocabulary, vocabulary_of
+from shail.vocabulary import Vocabulary, as_array, vocabulary_of
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, listing
@@ -27,6 +27,7 @@ class Encoding:
         """For each, the category that it flags, or NaN."""
         self.is_flag = ~np.isnan(self.codes)
         self.categorical = sum(bool(feature.categories) for feature in features)
+        """How many features have categories."""
         self.is_plain = not self.categorical and isinstance(self.feature_map, Linear)
         """Whether the inputs are just the features and 1, as `Rollout` requires."""
 
@@ -49,7 +50,7 @@ class Encoding:
         columns = np.asarray(features, np.float64).take(self.sources, axis=-1)
         flags = columns == self.codes
         if np.count_nonzero(flags) * len(self.features) != self.categorical * features.size:
-            self._decode(features)  # It names the unknown category.
+            self._decode(features)  # A category is unknown, and this raises an error that names it.
         np.copyto(columns, flags, where=self.is_flag)
         return columns
 
@@ -71,13 +72,11 @@ class Encoding:
         if hasattr(features, "keys") and not self._is_numbered(features):
             return np.array(self._by_name(features), object).T
         try:
-            array = np.asarray(features)
+            return as_array(features)
         except ValueError:
             if isinstance(features, tuple):
                 return np.array(list(_leaves(features)), object)
             raise ShailError("The states differ in length. Give each all its features.") from None
-        # NumPy turns the numbers in a list into text if it also holds names.
-        return np.array(features, object) if array.dtype.kind == "U" else array
 
     @staticmethod
     def _is_numbered(table: Any) -> bool:

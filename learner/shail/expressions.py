@@ -14,6 +14,9 @@ from shail_protocol.errors import ShailError, UnknownNameError, listing
 ValueOf = Callable[[str, bool], Any]
 """Gives the value of a name: before the step if the flag is set, and else after it."""
 
+STEP_NAMES = ("action", "step", "terminated")
+"""These tell of a step itself, so they have no value before it."""
+
 LONGEST, DEEPEST = 5000, 150
 """Limits on an expression: characters, and operations inside one another."""
 
@@ -103,7 +106,7 @@ class Expression:
             case ast.Constant(int() | float() as number) if abs(number) < 1e300:
                 pass
             case ast.Call(ast.Name("prev"), [ast.Name(name)] as children, []):
-                if name in ("action", "step", "terminated"):
+                if name in STEP_NAMES:
                     raise self._fault(column, "give prev a feature or a signal")
             case ast.Compare(ast.Name(name), [_], [ast.Constant(str() as label) as constant]):
                 if name in self._valid and label not in self._valid[name]:

@@ -1,4 +1,4 @@
-"""Training that is cut short still has a result."""
+"""How Ctrl-C or a failure ends a training without losing the best policy so far."""
 
 import signal
 import threading

@@ -1,7 +1,7 @@
 """The few whole episodes that a run keeps for the viewer."""
 
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats, Rollouts
 from shail_protocol.errors import LimitError, ShailError
 
+PLAYERS = ("policy", "il", "expert")
 MOST_BYTES = 2**31
 """What the arrays of one file may unpack to. Frames stay packed."""
 _MOST_FRAME_BYTES = 2**28
@@ -93,10 +94,10 @@ def load_replays(path: Path, environment: Environment) -> dict[str, Replay]:
                     "Train again with a shorter --horizon."
                 )
             require_known_version(path, int(archive["format_version"]))
-            players = {who: _under(f"{who}/", archive) for who in ("policy", "il", "expert")}
+            players = {who: _under(f"{who}/", archive) for who in PLAYERS}
         replays = {who: _assemble(own) for who, own in players.items() if own}
         for who, replay in replays.items():
-            for fault in _faults(replay, environment):
+            if fault := next(_faults(replay, environment), None):
                 raise ValueError(f"the episodes of {who} {fault}")
         return replays
     except (*_DAMAGE, BadZipFile, zlib.error) as error:
@@ -117,7 +118,7 @@ def _assemble(own: dict[str, Any]) -> Replay:
     return Replay(rollouts, _under("rewards/", own))
 
 
-def _faults(replay: Replay, environment: Environment) -> Iterable[str]:
+def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
     """What keeps these from being episodes of the environment. Each check relies on the last."""
     rollouts, actions = replay.rollouts, np.asarray(replay.rollouts.actions)
     lengths, columns = rollouts.lengths, rollouts.columns

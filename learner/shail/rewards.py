@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from shail.expressions import Expression
+from shail.expressions import STEP_NAMES, Expression
 from shail_protocol.environment import RESERVED_NAMES, Environment
 from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers, Rollouts
 from shail_protocol.errors import ShailError, UnknownNameError
@@ -55,7 +55,7 @@ class Steps(Mapping[str, Floats]):
         return self._column(self.after, name)
 
     def __iter__(self) -> Iterator[str]:
-        names = *self.after, *self._feature_columns, "action", "step", "terminated"
+        names = *self.after, *self._feature_columns, *STEP_NAMES
         return iter(dict.fromkeys(names))
 
     def __len__(self) -> int:
@@ -101,17 +101,15 @@ class Reward:
             raise ShailError(
                 f"The {role} is {source!r}. Give an expression in quotes, or a function."
             )
-        names: dict[str, Mapping[str, int]] = {
-            name: {} for name in (*signals, "step", "terminated")
-        }
+        names: dict[str, Mapping[str, int]] = {name: {} for name in (*signals, *STEP_NAMES)}
         names["action"] = {
             a: n for n, a in enumerate(environment.actions, environment.first_action)
         }
         names |= {feature.name: feature.codes for feature in environment.features}
         self._source = expression = Expression(source, names | {name: {} for name in hidden})
-        for name in expression.names.intersection(hidden):
+        if forbidden := [name for name in hidden if name in expression.names]:
             raise ShailError(
-                f"{name} is a teacher's true reward, which is only for reports. "
+                f"{forbidden[0]} is a teacher's true reward, which is only for reports. "
                 f"Make the shaping reward from features, or from: {', '.join(signals)}."
             )
         self.text, self.is_affine = expression.text, expression.is_affine(signals)
@@ -158,11 +156,12 @@ class Reward:
             raise ShailError(
                 f"The {self._role} {self.text!r} gives no finite number, at {part}. Mend that part."
             )
+        # The constant is earned at every step, and `totals` has it once.
         return np.asarray(totals + (rollouts.lengths - 1) * constant, np.float64)
 
 
 def shaping_reward(source: str | RewardFunction | None, environment: Environment) -> Reward:
-    """From an expression, a function, or the name of a suggestion. None is the first of those."""
+    """From an expression, a function, or the name of a suggested shaping. None is the first."""
     suggested = {shaping.name: shaping.expression for shaping in environment.shapings}
     if source is None:
         if not suggested:
@@ -172,7 +171,7 @@ def shaping_reward(source: str | RewardFunction | None, environment: Environment
             )
         source = environment.shapings[0].expression
     elif isinstance(source, str):
-        known = *environment.signal_names, *environment.feature_names, "terminated", *RESERVED_NAMES
+        known = *environment.signal_names, *environment.feature_names, *STEP_NAMES, *RESERVED_NAMES
         if source.isidentifier() and source not in (*suggested, *known):
             names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
             raise UnknownNameError.among("shaping reward or signal", source, dict.fromkeys(names))

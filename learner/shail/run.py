@@ -10,9 +10,9 @@ from msgspec import Struct
 from shail.demonstrations import Demonstrations
 from shail.policy import Policy, load_policy
 from shail.readers import load_demonstrations
-from shail.replays import Replay, load_replays, save_replays
+from shail.replays import PLAYERS, Replay, load_replays, save_replays
 from shail.report import render_report
-from shail.settings import Settings
+from shail.settings import Settings, load_settings
 from shail.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
 from shail_protocol.errors import ShailError
 
@@ -76,7 +76,7 @@ class Run:
 
     @property
     def names(self) -> dict[str, str]:
-        """What people see each player called, in the order in which they see them."""
+        """The name to show for each player, in the order in which to show them."""
         names = {"expert": "expert"} if self.summary.results["expert"].episodes else {}
         if self.summary.method == "il":
             return names | {"policy": "cloning"}
@@ -135,20 +135,20 @@ def load_run(path: PathLike) -> Run:
             f"{folder} {cause if folder.exists() else 'does not exist'}. "
             "Give a run folder that `shail train` wrote."
         )
-    settings = read_json(folder / "settings.json", Settings)
+    settings = load_settings(folder)
     summary = read_json(folder / "summary.json", Summary)
     policies = {name: load_policy(folder / name) for name in ("policy.json", "il.json")}
     environment = settings.environment
     task = environment.features, environment.actions, environment.first_action
     fits = {name: (p.features, p.actions, p.first_action) == task for name, p in policies.items()}
-    fits["summary.json"] = summary.results.keys() == {"policy", "il", "expert"} and (
+    fits["summary.json"] = summary.results.keys() == set(PLAYERS) and (
         (summary.env, summary.method, summary.seed)
         == (environment.name, settings.method, settings.seed)
     )
-    for name in (name for name, fit in fits.items() if not fit):
+    if misfits := [name for name, fit in fits.items() if not fit]:
         raise ShailError(
-            f"{folder / name} does not match settings.json, so one of them is damaged or from "
-            "another run. Restore it, or train again."
+            f"{folder / misfits[0]} does not match settings.json, so one of them is damaged or "
+            "from another run. Restore it, or train again."
         )
     if not (folder / "demonstrations.csv").is_file():
         raise ShailError(f"{folder} has no demonstrations.csv. Restore it, or train again.")

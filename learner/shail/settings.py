@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from math import inf
+from pathlib import Path
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
 from shail.arguments import number, whole_number
 from shail.demonstrations import Demonstrations
+from shail.storage import read_json
 from shail.timing import retimed
 from shail_protocol.environment import Environment
 from shail_protocol.errors import UnknownNameError
@@ -83,8 +85,13 @@ class Settings(Recipe, frozen=True, kw_only=True):
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)
 
 
+def load_settings(folder: Path) -> Settings:
+    """Those of a run folder, without the rest of it."""
+    return read_json(folder / "settings.json", Settings)
+
+
 def default_episodes(environment: Environment) -> int:
-    """How many episodes judge a policy. What a simulator offers hints at what they cost."""
+    """How many episodes judge a policy. A simulator with large batches is taken to be quick."""
     if environment.test_episodes:
         return min(environment.test_episodes, 10_000)
     if environment.rollout and environment.max_batch >= 1000:

@@ -27,7 +27,7 @@ class Ratio:
 
     @property
     def interval(self) -> float | None:
-        """By the delta method and Student's t."""
+        """Half the width of a 95% confidence interval, by the delta method and Student's t."""
         if self._count < 2:
             return None
         residual = np.array([1, -self._sums[0] / self._sums[1]])

@@ -6,6 +6,7 @@ from shail.demonstrations import Demonstrations, episode_starts
 from shail_protocol.errors import ShailError
 
 IDLE_SHARE = 2 / 3
+"""A teacher mostly idles if one action makes up this share of the pairs."""
 
 
 def retimed(demos: Demonstrations, delay: int, repeat: int, first_action: int) -> Demonstrations:

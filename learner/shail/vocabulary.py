@@ -22,6 +22,12 @@ def as_text(name: str) -> str:
     return name if name[:1].isalpha() else f"'{name}"
 
 
+def as_array(values: Any) -> NDArray[Any]:
+    """`np.asarray`, except that numbers beside names stay numbers and do not become text."""
+    array = np.asarray(values)
+    return np.array(values, object) if array.dtype.kind == "U" else array
+
+
 def to_number(value: Any) -> float:
     """NaN for what is no number."""
     try:
@@ -31,7 +37,10 @@ def to_number(value: Any) -> float:
 
 
 class Vocabulary:
-    """The values of one column: any finite number."""
+    """The values of one column: any finite number, or one of `names`.
+
+    A name's letter case and outer spaces do not matter, unless two names differ only in those.
+    """
 
     def __init__(self, names: Mapping[str, int] = TRUTH) -> None:
         uses = Counter(name.strip().casefold() for name in names)
@@ -45,7 +54,7 @@ class Vocabulary:
         if not isinstance(value, str):
             return to_number(value)
         code = self.names.get(value, self._loose.get(value.strip().casefold()))
-        return self._spelled_number(value) if code is None else code
+        return self._number_of_text(value) if code is None else code
 
     def numbers(self, values: Sequence[Any] | NDArray[Any], place: Callable[[int], str]) -> Floats:
         """Checked numbers. `place` says where the value with a given index came from."""
@@ -53,11 +62,13 @@ class Vocabulary:
             numbers = values.astype(np.float64)
         else:
             numbers = self._parse(values)
-        for at in np.flatnonzero(~self._allows(numbers))[:1]:
+        if not (allowed := self._allows(numbers)).all():
+            at = int(allowed.argmin())
             raise ShailError(f"{place(at)}: {self.complaint(values[at])}")
         return numbers
 
     def complaint(self, value: Any) -> str:
+        """What to tell the user about a value that is not allowed."""
         found = f"{str(value)[:50]!r} is not a finite number" if str(value).strip() else "No value"
         return f"{found}. Give a number such as -1234.5, or remove that step."
 
@@ -68,7 +79,7 @@ class Vocabulary:
             return np.fromiter(map(parse, values), np.float64, len(values))
         return np.fromiter(map(self.number, values), np.float64, len(values))
 
-    def _spelled_number(self, text: str) -> float:
+    def _number_of_text(self, text: str) -> float:
         return to_number(text)
 
     def _allows(self, numbers: Floats) -> NDArray[np.bool_]:
@@ -103,7 +114,7 @@ class Categories(Choices):
         values = {to_number(name): code for name, code in self.codes.items()}
         self._by_value = {value: code for value, code in values.items() if not isnan(value)}
 
-    def _spelled_number(self, text: str) -> float:
+    def _number_of_text(self, text: str) -> float:
         return self._by_value.get(to_number(text), nan) if self._by_value else to_number(text)
 
 

@@ -36,11 +36,10 @@ def evaluate(
     """Measure a trained policy on episodes that training never saw."""
     with heavy_imports():
         from shail.launch import Launch
-        from shail.settings import Settings
-        from shail.storage import read_json
+        from shail.settings import load_settings
         from shail_cli.inheriting import inherited_environment, inherited_options
 
-    settings = read_json(folder / "settings.json", Settings)
+    settings = load_settings(folder)
     name = env or inherited_environment(settings, simulator)
     options = inherited_options(settings, parse_pairs("--env-option", env_option))
     with Launch([name], simulator, timeout, options, workers) as launch:

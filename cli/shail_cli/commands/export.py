@@ -19,15 +19,13 @@ def export(
     """Write a run's policy as an ONNX model."""
     from shail.export import export_onnx
     from shail.policy import load_policy
-    from shail.settings import Settings
-    from shail.storage import read_json
+    from shail.settings import load_settings
     from shail_cli.output import print_json, say
 
     if output.suffix.lower() != ".onnx":
         raise ShailError(f"{output} would hold an ONNX model. Give a name that ends in .onnx.")
     policy = load_policy(run)
-    folder = run if run.is_dir() else run.parent
-    environment = read_json(folder / "settings.json", Settings).environment
+    environment = load_settings(run if run.is_dir() else run.parent).environment
     export_onnx(policy, output, legal=environment.legal, precision=precision, force=force)
 
     inputs, outputs = environment.observed, ("action", "probabilities")

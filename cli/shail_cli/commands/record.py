@@ -68,7 +68,7 @@ def record(
         except KeyboardInterrupt:
             raise Exit(130) from None
         finally:
-            _tell(sim, logbook, command, as_json)
+            _print_outcome(sim, logbook, command, as_json)
 
 
 def _train_command(sim: "Simulator", file: Path, address: str | None, horizon: int | None) -> str:
@@ -81,7 +81,7 @@ def _train_command(sim: "Simulator", file: Path, address: str | None, horizon: i
     return shlex.join(words)
 
 
-def _tell(sim: "Simulator", logbook: "Logbook", command: str, as_json: bool) -> None:
+def _print_outcome(sim: "Simulator", logbook: "Logbook", command: str, as_json: bool) -> None:
     from shail_cli.output import print_json, say
 
     total = logbook.earlier_pairs + logbook.pairs

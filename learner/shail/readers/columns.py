@@ -82,7 +82,7 @@ class Header:
     def label(self, place: int) -> str:
         return self.names[place] or str(place + 1)
 
-    def left(self) -> list[int]:
+    def candidates(self) -> list[int]:
         """The free columns that could be features."""
         if not any(self.names):
             return sorted(self.free)
@@ -143,13 +143,13 @@ class Matcher:
         return found
 
     def _in_order(self, header: Header, missing: list[str]) -> dict[str, int]:
-        """Without names on one side or the other, columns go in order if they are just enough."""
-        left, bare = header.left(), not any(header.names)
+        """If the table or the features have no names, columns go in order if the counts fit."""
+        candidates, bare = header.candidates(), not any(header.names)
         by_order = bare or (self._unnamed and missing == self._features)
-        if not by_order or len(left) != len(missing):
-            raise self._mismatch(header, missing, left)
-        places = {loose(header.label(place)): place for place in left}
-        if len(places) < len(left):
+        if not by_order or len(candidates) != len(missing):
+            raise self._mismatch(header, missing, candidates)
+        places = {loose(header.label(place)): place for place in candidates}
+        if len(places) < len(candidates):
             raise ShailError(f"{header.path} has two columns of one name. Rename one.")
         is_new = frozenset(places) not in self._orders
         # Files with the same names get the same mapping, even if their columns are in other orders.
@@ -161,7 +161,7 @@ class Matcher:
         return found
 
     def _refuse_surplus(self, header: Header) -> None:
-        names = [header.names[place] for place in header.left()]
+        names = [header.names[place] for place in header.candidates()]
         if surplus := [name for name in names if re.fullmatch(r"obs\d+", loose(name))]:
             count = len(self._features)
             raise ShailError(
@@ -169,7 +169,7 @@ class Matcher:
                 f"has {count}. Use the environment that it was recorded in, or pick with --columns."
             )
 
-    def _mismatch(self, header: Header, missing: list[str], left: list[int]) -> ShailError:
+    def _mismatch(self, header: Header, missing: list[str], candidates: list[int]) -> ShailError:
         columns = f"Its columns are: {listing(map(header.label, range(len(header.names))))}."
         if missing == ["action"] and any(header.names):
             return ShailError(
@@ -183,7 +183,7 @@ class Matcher:
                 f"{self.environment.name} has {count} features and an action. Add a header, or "
                 "give the features' columns and then the action's by number: --columns 2,3,..."
             )
-        offered = count + len(left) - len(missing)
+        offered = count + len(candidates) - len(missing)
         return ShailError(
             f"{header.path} has no column called {listing(missing)}. {columns} That leaves "
             f"{max(offered, 0)} for features, and {self.environment.name} has {count}. Mend the "

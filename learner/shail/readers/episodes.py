@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.demonstrations import Demonstrations, HasEnvironment
+from shail.demonstrations import Demonstrations, HasEnvironment, join_masks
 from shail.origins import Origins
 from shail.readers.limits import no_steps, require_within_limits
 from shail_protocol.episodes import Flags, Integers
@@ -58,23 +58,18 @@ def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) 
             )
     lengths = list(map(len, actions))
     numbers = np.repeat(np.arange(len(kept)), lengths)
-    legal = None
-    if any(mask is not None for mask in masks):
-        count = len(sim.environment.actions)
-        legal = np.concatenate(
-            [np.ones((n, count)) if m is None else m for n, m in zip(lengths, masks, strict=True)]
-        )
     return Demonstrations(
         np.concatenate(observations),
         np.concatenate(actions),
         numbers,
-        legal=legal,
+        legal=join_masks(masks, lengths),
         sim=sim,
         origins=Origins(labels, numbers, np.concatenate(list(map(np.arange, lengths)))),
     )
 
 
 def _without_final_state(place: str, episode: Episode) -> Episode:
+    """One row for each action. The name becomes a label for `Origins`."""
     _, observations, actions, legal = episode
     steps = len(actions)
     require_single_actions(place, actions)

@@ -40,7 +40,8 @@ def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
     if not filled:
         raise no_steps(path)
     layout = _by_names(head, filled, matcher.expected) or _by_values(path, head, filled, matcher)
-    for number in range(layout.skipped - any(layout.names)):
+    titles = layout.skipped - 1 if any(layout.names) else layout.skipped
+    for number in range(titles):
         cells = list(filter(str.strip, _cells(head[number], layout.separator)))
         if len(cells) > 1 and 2 * sum(map(_is_number, cells)) > len(cells):
             raise ShailError(
@@ -67,14 +68,16 @@ def _by_names(head: Sequence[str], filled: list[int], expected: set[str]) -> Lay
     if not merit(best)[0] or (best.separator == " " and merit(best) == (1, 0)):
         return None
     # numpy.savetxt writes the header as it was typed, whatever it puts between the numbers.
-    for line in [head[n] for n in filled if n >= best.skipped and head[n][0] != "#"][:1]:
-        for separator in SEPARATORS if best.separator not in line else "":
-            if len(_cells(line, separator)) == len(best.names):
+    steps = [head[n] for n in filled if n >= best.skipped and head[n][0] != "#"]
+    if steps and best.separator not in steps[0]:
+        for separator in SEPARATORS:
+            if len(_cells(steps[0], separator)) == len(best.names):
                 return best._replace(separator=separator)
     return best
 
 
 def _by_values(path: Path, head: Sequence[str], filled: list[int], matcher: Matcher) -> Layout:
+    """The steps begin at the first line that is mostly values. The one above may be a header."""
     environment = matcher.environment
     categories = [name for feature in environment.features for name in feature.categories]
     words = {name.casefold() for name in [*environment.actions, *categories, *TRUTH]}

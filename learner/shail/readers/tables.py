@@ -92,7 +92,7 @@ def _blocks(path: Path, lines: Iterable[str], layout: Layout) -> Iterator[Block]
         yield numbers, rows
 
 
-class _Pile:
+class _GrowingArray:
     """An array that grows in place. Joining blocks at the end would take twice the memory."""
 
     def __init__(self) -> None:
@@ -120,17 +120,17 @@ class _Table:
         """The first cell with a decimal point, with a comma, and with an unmistakable comma."""
 
     def read(self, blocks: Iterable[Block]) -> Demonstrations:
-        piles: dict[str, _Pile] = defaultdict(_Pile)
+        arrays: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
         pairs = 0
         for numbers, rows in blocks:
             for name, array in self._convert(numbers, list(zip(*rows, strict=True))).items():
-                piles[name].add(array)
+                arrays[name].add(array)
             pairs += len(rows)
             require_within_limits(self.path, pairs, pairs * len(self.columns.features))
         if not pairs:
             raise no_steps(self.path)
         self._require_one_decimal_mark()
-        whole = {name: pile.array() for name, pile in piles.items()}
+        whole = {name: grown.array() for name, grown in arrays.items()}
         if "labels" in whole:
             episodes = number_episodes(whole["labels"])
         else:
