@@ -14,7 +14,7 @@ import shail
 from shail.report import render_report
 from shail.report.chart import chart_of
 from shail.report.conflict import weigh_conflict
-from shail.report.findings import influences
+from shail.report.influences import find_influences
 from shail.run import Result
 
 
@@ -89,7 +89,7 @@ def test_the_chart_puts_each_estimate_at_its_height(driving_run):
 def test_the_feature_that_decides_comes_first(cartpole, features):
     states = np.random.default_rng(0).normal(size=(80, 4)) * [100, 1, 0.01, 0.001]
     demos = shail.Demonstrations(states, states[:, 1] > 0)
-    found = influences(quickly(cartpole, demos, features=features, eval_episodes=0), demos)
+    found = find_influences(quickly(cartpole, demos, features=features, eval_episodes=0), demos)
     assert [weights[0].feature for weights in found.values()] == ["x_dot", "x_dot"]
     assert found["left"][0].weight < 0 < found["right"][0].weight
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from shail.conformance import refusals, repeats, replies, speed
+from shail.conformance import refusals, repeatability, replies, speed
 from shail.conformance.findings import Checked, Finding, run_check
 from shail.conformance.trial import Trial
 from shail.launch import Launch
@@ -48,10 +48,10 @@ def _check(trial: Trial, stage: Callable[[str], object]) -> Checked:
         "signals": replies.signals,
         "episode ends": replies.episode_ends,
         "experts": replies.experts,
-        "seeds": repeats.seeds,
-        "resets": repeats.resets,
-        "streams": repeats.streams,
-        "Rollout": repeats.rollout,
+        "seeds": repeatability.seeds,
+        "resets": repeatability.resets,
+        "streams": repeatability.streams,
+        "Rollout": repeatability.rollout,
         "speed": partial(speed.measure, into=checked.steps_per_second),
         # Last, because these may bring a frail simulator down.
         "bad actions": refusals.bad_actions,

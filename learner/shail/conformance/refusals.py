@@ -25,7 +25,7 @@ _MOST_SEEDS = 2**17
 """To try a larger max_batch would take a message that is itself too large."""
 
 
-class Wrong(NamedTuple):
+class BadRequest(NamedTuple):
     what: str
     requests: list[pb.PlayRequest]
     """Only the last is wrong."""
@@ -35,10 +35,10 @@ class Wrong(NamedTuple):
 def bad_actions(trial: Trial) -> str:
     start, count = _reset(trial.episodes[:1]), len(trial.environment.actions)
     cases = [
-        Wrong(f"the action {count}", [start, _step(np.array([count], np.int32))]),
-        Wrong("the action -1", [start, _step(np.array([-1], np.int32))]),
-        Wrong("the action 0.5", [start, _step(np.array([0.5]))]),
-        Wrong("two actions for one episode", [start, _step(np.zeros(2, np.int32))]),
+        BadRequest(f"the action {count}", [start, _step(np.array([count], np.int32))]),
+        BadRequest("the action -1", [start, _step(np.array([-1], np.int32))]),
+        BadRequest("the action 0.5", [start, _step(np.array([0.5]))]),
+        BadRequest("two actions for one episode", [start, _step(np.zeros(2, np.int32))]),
     ]
     return _require_refused(trial, cases, if_accepted=ShailError)
 
@@ -47,17 +47,23 @@ def bad_requests(trial: Trial) -> str:
     one, too_many = trial.episodes[:1], trial.environment.max_batch + 1
     step, missing = _step(np.zeros(1, np.int32)), StatusCode.NOT_FOUND
     cases = [
-        Wrong("a step before any reset", [step], StatusCode.FAILED_PRECONDITION),
-        Wrong("an unknown environment", [_reset(replace(one, environment="no_such"))], missing),
-        Wrong("an unknown column", [_reset(replace(one, columns=("no_such",)))], missing),
+        BadRequest("a step before any reset", [step], StatusCode.FAILED_PRECONDITION),
+        BadRequest(
+            "an unknown environment", [_reset(replace(one, environment="no_such"))], missing
+        ),
+        BadRequest("an unknown column", [_reset(replace(one, columns=("no_such",)))], missing),
     ]
     if too_many <= _MOST_SEEDS:
         crowd = _reset(replace(one, seeds=trial.series.take(too_many), columns=()))
-        cases.append(Wrong("more seeds than max_batch", [crowd], StatusCode.RESOURCE_EXHAUSTED))
+        cases.append(
+            BadRequest("more seeds than max_batch", [crowd], StatusCode.RESOURCE_EXHAUSTED)
+        )
     return _require_refused(trial, cases, if_accepted=Doubt)
 
 
-def _require_refused(trial: Trial, cases: Sequence[Wrong], if_accepted: type[Exception]) -> str:
+def _require_refused(
+    trial: Trial, cases: Sequence[BadRequest], if_accepted: type[Exception]
+) -> str:
     answers = [(case, _status(trial, case)) for case in cases]
     for case, code in answers:
         if code == StatusCode.OK:
@@ -68,8 +74,8 @@ def _require_refused(trial: Trial, cases: Sequence[Wrong], if_accepted: type[Exc
     return f"{len(cases)} kinds refused, and the simulator lived on"
 
 
-def _status(trial: Trial, case: Wrong) -> StatusCode:
-    """How the call ends, given that the simulator still works afterwards."""
+def _status(trial: Trial, case: BadRequest) -> StatusCode:
+    """The status that ends the call. It is an error if the simulator stops working after it."""
     client, code = trial.sim.client, StatusCode.OK
     with client.access.open_channel(client.address) as channel:
         call = SimulatorStub(channel).Play(
@@ -83,7 +89,7 @@ def _status(trial: Trial, case: Wrong) -> StatusCode:
     if code == StatusCode.DEADLINE_EXCEEDED:
         raise ShailError(f"After {case.what} the call never ended. {remedy}")
     try:
-        trial.play(trial.ask(trial.episodes.seeds[:1], horizon=1))
+        trial.play(trial.request(trial.episodes.seeds[:1], horizon=1))
     except ShailError as error:
         raise ShailError(f"After {case.what} it stopped working. {remedy} {error}") from None
     return code

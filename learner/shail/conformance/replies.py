@@ -30,7 +30,7 @@ def description(trial: Trial) -> str:
 
 
 def replies(trial: Trial) -> str:
-    steps, brief = trial.played.steps, trial.ask(trial.series.take(1), horizon=2)
+    steps, brief = trial.played.steps, trial.request(trial.series.take(1), horizon=2)
     trial.play(replace(brief, test=True))
     if extras := trial.environment.extras:
         trial.play(replace(brief, columns=extras))
@@ -52,10 +52,10 @@ def features(trial: Trial) -> str:
             )
     for feature, values in declared:
         nearest = np.clip(values.astype(np.float64), feature.low, feature.high)
-        for value in values[~np.isclose(values, nearest)][:1]:
+        if len(strays := values[~np.isclose(values, nearest)]):
             raise Doubt(
-                f"The feature {feature.name} was {value:g}, outside its bounds of {feature.low} "
-                f"and {feature.high}. Widen them, or leave them out."
+                f"The feature {feature.name} was {strays[0]:g}, outside its bounds of "
+                f"{feature.low} and {feature.high}. Widen them, or leave them out."
             )
     return "within their kinds, categories and bounds"
 
@@ -66,10 +66,11 @@ def signals(trial: Trial) -> str:
         raise Skip("There are none.")
     for name in trial.environment.signal_names:
         at_start = played.columns[name][played.rows_before[played.first_steps]]
-        for value in at_start[at_start != 0][:1]:
+        if len(strays := at_start[at_start != 0]):
             raise ShailError(
-                f"The signal {name} was {value:g} after a reset. Send 0 there: a signal tells of "
-                "the step that led to a state. Make it a feature if it tells of the state itself."
+                f"The signal {name} was {strays[0]:g} after a reset. Send 0 there: a signal tells "
+                "of the step that led to a state. Make it a feature if it tells of the state "
+                "itself."
             )
     return "0 after a reset"
 
@@ -88,12 +89,11 @@ def episode_ends(trial: Trial) -> str:
         seen = f"a whole episode ended at step {whole.steps:,}"
     except BudgetSpent:
         seen = f"there was no time to follow one beyond step {budget.steps:,}"
-    for length in played.lengths[
-        (played.endings == TRUNCATED) & (played.lengths < episodes.horizon)
-    ]:
+    truncated = played.lengths[played.endings == TRUNCATED]
+    if len(early := truncated[truncated < episodes.horizon]):
         raise Doubt(
-            f"An episode was TRUNCATED at step {length}, before its horizon of {episodes.horizon}. "
-            "Count the steps again, or report TERMINATED if the task ended."
+            f"An episode was TRUNCATED at step {early[0]}, before its horizon of "
+            f"{episodes.horizon}. Count the steps again, or report TERMINATED if the task ended."
         )
     return f"episodes keep the horizon asked for, and {seen}"
 
@@ -109,10 +109,10 @@ def experts(trial: Trial) -> str:
         if environment.legal:
             rows = played.rows_before
             advice = played.columns["advice"][rows]
-            for action in advice[~played.columns["legal"][rows, advice]][:1]:
+            if len(illegal := advice[~played.columns["legal"][rows, advice]]):
                 raise ShailError(
-                    f"The expert {expert.name} advised {environment.actions[action]} where that "
-                    "was illegal. Advise only what the `legal` column allows."
+                    f"The expert {expert.name} advised {environment.actions[illegal[0]]} where "
+                    "that was illegal. Advise only what the `legal` column allows."
                 )
         trial.play(asked[:1], SimulatedExpert(expert.name))
     return f"sound advice from {listing(expert.name for expert in environment.experts)}"

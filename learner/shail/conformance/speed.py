@@ -19,7 +19,7 @@ def measure(trial: Trial, into: dict[str, float]) -> str:
     environment = trial.environment
     size = min(trial.sim.batch_size(trial.columns), BATCH)
     trial.warm_up(size)
-    into["Play"] = _rate(trial, trial.wanderer, size)
+    into["Play"] = _rate(trial, trial.random_actor, size)
     if environment.rollout and (encoding := Encoding(environment.features)).is_plain:
         weights = np.zeros((1, len(environment.actions), len(environment.features) + 1))
         uniform = Policies(encoding, weights, np.zeros(size, np.int64), sample=True)

@@ -16,14 +16,14 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import Episodes, Integers, Rollouts, Seeds
 from shail_protocol.watchdog import Tick, no_tick
 
-_SECONDS_A_TRIAL = 2
+_SECONDS_PER_TRIAL = 2
 """The checks cut episodes short to about this, so that a slow simulator can be checked too."""
 _LONGEST_TRIAL = 200
-_NUMBERS_A_TRIAL = 2**22
+_NUMBERS_PER_TRIAL = 2**22
 
 
 @dataclass(frozen=True)
-class Wanderer:
+class RandomActor:
     """Takes legal actions at random. With `in_unison`, every episode makes the same draws."""
 
     actions: int
@@ -43,13 +43,15 @@ class Wanderer:
 
 
 class Trial:
+    """One environment under test, and the random episodes that its checks share."""
+
     def __init__(self, sim: Simulator, seed: int) -> None:
         self.sim, self.environment, self.seed = sim, sim.environment, seed
-        self.wanderer = Wanderer(len(sim.environment.actions))
+        self.random_actor = RandomActor(len(sim.environment.actions))
         self.columns = *sim.environment.observed, *sim.environment.signal_names
         self.series = Series(seed, "conformance")
 
-    def ask(self, seeds: Seeds, horizon: int) -> Episodes:
+    def request(self, seeds: Seeds, horizon: int) -> Episodes:
         """A request for every column but the extras."""
         episodes = self.sim.episodes(seeds, self.columns)
         return replace(episodes, horizon=min(horizon, self.environment.horizon))
@@ -58,22 +60,24 @@ class Trial:
         self, episodes: Episodes, actor: Actor | None = None, tick: Tick = no_tick
     ) -> Rollouts:
         """Always through `Play`, and by default at random."""
-        size, actor = self.sim.batch_size(episodes.columns), actor or self.wanderer
+        size, actor = self.sim.batch_size(episodes.columns), actor or self.random_actor
         client, environment = self.sim.client, self.environment
         batches = play_batches(client, environment, episodes, actor, size, False, tick)
         return Rollouts.join(list(batches))
 
     def warm_up(self, count: int) -> None:
         """Before a measurement: a simulator may build its episodes' worlds on first use."""
-        self.play(self.ask(self.series.take(count), horizon=1))
+        self.play(self.request(self.series.take(count), horizon=1))
 
     @cached_property
     def episodes(self) -> Episodes:
         """As many and as long as the simulator's speed allows."""
-        count = 8 if self._seconds_a_step(1) < 0.02 else 3
+        count = 8 if self._seconds_per_step(1) < 0.02 else 3
         numbers = count * (len(self.environment.features) + len(self.columns))
-        affordable = min(_SECONDS_A_TRIAL / self._seconds_a_step(count), _NUMBERS_A_TRIAL / numbers)
-        return self.ask(self.series.take(count), int(np.clip(affordable, 3, _LONGEST_TRIAL)))
+        affordable = min(
+            _SECONDS_PER_TRIAL / self._seconds_per_step(count), _NUMBERS_PER_TRIAL / numbers
+        )
+        return self.request(self.series.take(count), int(np.clip(affordable, 3, _LONGEST_TRIAL)))
 
     @cached_property
     def played(self) -> Rollouts:
@@ -81,13 +85,13 @@ class Trial:
 
     @cached_property
     def change_on_replay(self) -> str | None:
-        """None if seeds fix episodes."""
+        """How `played` differs when it is played again. None if seeds fix episodes."""
         return difference(self.played, self.play(self.episodes))
 
-    def _seconds_a_step(self, count: int) -> float:
+    def _seconds_per_step(self, count: int) -> float:
         self.warm_up(count)
         started = time.perf_counter()
-        pilot = self.play(self.ask(self.series.take(count), horizon=3))
+        pilot = self.play(self.request(self.series.take(count), horizon=3))
         return float((time.perf_counter() - started) / pilot.lengths.max())
 
 
@@ -99,8 +103,9 @@ def difference(one: Rollouts, other: Rollouts) -> str | None:
         ("actions", one.actions, other.actions),
         *((name, column, other.columns[name]) for name, column in one.columns.items()),
     ):
-        if ours is not None and theirs is not None:
-            for place in np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-7))[:1]:
-                at = tuple(place)
-                return f"{name}{place.tolist()} was {ours[at]:g} and then {theirs[at]:g}"
+        if ours is None or theirs is None:
+            continue
+        if len(places := np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-7))):
+            at = tuple(places[0])
+            return f"{name}{places[0].tolist()} was {ours[at]:g} and then {theirs[at]:g}"
     return None

@@ -7,8 +7,9 @@ from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shail.report.chart import chart_of
 from shail.report.conflict import weigh_conflict
-from shail.report.figures import estimate, number, share
-from shail.report.findings import contradictions, influences, with_rows
+from shail.report.contradictions import find_contradictions, with_rows
+from shail.report.formatting import estimate, number, share
+from shail.report.influences import find_influences
 
 if TYPE_CHECKING:
     from shail.run import Run
@@ -27,8 +28,8 @@ def render_report(run: "Run") -> str:
         recalled=[a for a in run.policy.actions if a in results["policy"].recall],
         chart=chart_of(run),
         conflict=weigh_conflict(run),
-        influences=influences(run, pairs),
-        contradictions=contradictions(run.policy, pairs),
+        influences=find_influences(run, pairs),
+        contradictions=find_contradictions(run.policy, pairs),
     )
 
 

@@ -34,7 +34,7 @@ def chart_of(run: "Run") -> Chart | None:
     curve = [(steps, value) for steps, value in run.summary.curve if isfinite(value)]
     if not curve:
         return None
-    curve = curve[:: -ceil(len(curve) / MOST_POINTS)][::-1]
+    curve = curve[:: -ceil(len(curve) / MOST_POINTS)][::-1]  # Thinned, with the last point kept.
     results = ((who, run.summary.results[who].shaping_value) for who in run.names)
     finals = {who: value for who, value in results if value is not None}
     values = [value for _, value in curve] + list(finals.values())
@@ -56,7 +56,7 @@ def chart_of(run: "Run") -> Chart | None:
 
 
 def _ticks(low: float, high: float) -> list[float]:
-    """A few round numbers that span the range."""
+    """A few round numbers that span the range. Matplotlib is too slow to import for this."""
     if high - low <= 1e-9 * max(abs(high), 1):
         margin = max(abs(high) / 10, 1)
         low, high = low - margin, high + margin

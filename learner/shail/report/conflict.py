@@ -72,9 +72,9 @@ def _clearly_above(policy: "Result", other: "Result") -> bool:
 
 
 def _result_of_pairs(run: "Run") -> "Result":
-    """As if the pairs were so many episodes, which vary as much as the policy's do."""
+    """The teacher's result, as if its episodes were as long and varied as the policy's."""
     policy = run.summary.results["policy"]
-    length, rate = policy.episode_length or 1, _reward_a_pair(run)
+    length, rate = policy.episode_length or 1, _reward_per_pair(run)
     episodes = len(run.demonstrations) / length
     return replace(
         policy,
@@ -83,7 +83,7 @@ def _result_of_pairs(run: "Run") -> "Result":
     )
 
 
-def _reward_a_pair(run: "Run") -> float | None:
+def _reward_per_pair(run: "Run") -> float | None:
     """The mean shaping reward of the demonstrated steps, where their features tell it.
 
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear

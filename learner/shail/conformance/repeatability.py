@@ -46,7 +46,7 @@ def resets(trial: Trial) -> str:
     wanted, earlier = trial.episodes[:1], trial.episodes[1:3][: trial.environment.max_batch]
     with trial.sim.play() as stream:
         stream.reset(earlier)
-        found = play_out(stream, wanted, trial.wanderer, False, no_tick)
+        found = play_out(stream, wanted, trial.random_actor, False, no_tick)
     if not trial.change_on_replay and (change := difference(trial.play(wanted), found)):
         raise ShailError(
             f"An episode changed when its stream had started others before: {change}. "
@@ -57,7 +57,7 @@ def resets(trial: Trial) -> str:
 
 def streams(trial: Trial) -> str:
     """Another stream resets after each step of ours."""
-    wanted, other = trial.ask(trial.episodes.seeds[:1], horizon=3), trial.episodes[1:2]
+    wanted, other = trial.request(trial.episodes.seeds[:1], horizon=3), trial.episodes[1:2]
     with trial.sim.play() as ours, trial.sim.play() as theirs:
 
         def disturb(steps: int) -> None:
@@ -66,7 +66,7 @@ def streams(trial: Trial) -> str:
             except SimulatorError as error:
                 raise Doubt(f"Only one learner at a time can use this simulator. {error}") from None
 
-        found = play_out(ours, wanted, trial.wanderer, False, disturb)
+        found = play_out(ours, wanted, trial.random_actor, False, disturb)
     if trial.change_on_replay:
         raise Skip("Two streams ran at once, but only seeds could show that they keep apart.")
     if change := difference(trial.play(wanted), found):
@@ -119,6 +119,7 @@ def _players(trial: Trial) -> Iterator[tuple[str, Episodes, Actor, LinearPolicie
 
 
 def _totals(trial: Trial, played: Rollouts) -> Rollouts:
+    """What `Rollout` should reply if asked for the totals of these episodes."""
     results = played.rows_before + 1
     sums = {
         name: np.add.reduceat(played.columns[name][results].astype(np.float64), played.first_steps)
@@ -128,8 +129,9 @@ def _totals(trial: Trial, played: Rollouts) -> Rollouts:
 
 
 def _all_alike(trial: Trial, family: Seeds) -> bool:
+    """Whether these seeds, under the same draws of actions, all give one episode."""
     played = trial.play(
-        replace(trial.episodes, seeds=family), replace(trial.wanderer, in_unison=True)
+        replace(trial.episodes, seeds=family), replace(trial.random_actor, in_unison=True)
     )
     return bool((played.lengths == played.lengths[0]).all()) and all(
         not np.ptp(column.astype(np.float64).reshape(len(family), -1), axis=0).any()
