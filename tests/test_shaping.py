@@ -1,5 +1,8 @@
 """Shaping rewards, as expressions and as functions."""
 
+import dataclasses
+
+import msgspec
 import numpy as np
 import pytest
 from hypothesis import given
@@ -121,3 +124,19 @@ def test_any_text_gives_a_value_or_our_error(text):
     except ShailError:
         return
     assert np.asarray(value).dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ({"signals": (Signal("terminated"),)}, [1, 0, 1]),
+        ({"features": (Feature("terminated"), Feature("zone"))}, [1, 3, -2]),
+    ],
+)
+def test_a_simulators_own_terminated_is_not_hidden(names, expected):
+    environment = msgspec.structs.replace(ENVIRONMENT, **names)
+    columns = {"features": ROLLOUTS.columns["features"]}
+    if "signals" in names:
+        columns["terminated"] = ROLLOUTS.columns["hit"]
+    steps = Steps.of(environment, dataclasses.replace(ROLLOUTS, columns=columns))
+    assert shaping_reward("terminated", environment).of_steps(steps).tolist() == expected

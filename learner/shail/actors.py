@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from shail.arguments import label_of
 from shail.encoding import Encoding
 from shail_protocol.acting import choose_actions, draw
 from shail_protocol.environment import Environment
@@ -96,7 +97,7 @@ class UserExpert:
 
     @property
     def name(self) -> str:
-        return f"{getattr(self.function, '__name__', 'function')}()"
+        return label_of(self.function)
 
     def __getitem__(self, part: slice) -> Self:
         return self

@@ -40,3 +40,8 @@ def name_or_code(text: str | None) -> Any:
     if not callable(function := load_code(text)):
         raise ShailError(f"{text} is not a function. Name one.")
     return function
+
+
+def label_of(function: object) -> str:
+    """What messages and reports call a user's function."""
+    return f"{getattr(function, '__name__', 'function')}()"

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from shail.arguments import label_of
 from shail.expressions import STEP_NAMES, Expression
 from shail_protocol.environment import RESERVED_NAMES, Environment
 from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers, Rollouts
@@ -50,8 +51,10 @@ class Steps(Mapping[str, Floats]):
     def __getitem__(self, name: str) -> Floats:
         if name == "action":
             return self.actions.astype(np.float64) + self.environment.first_action
-        if name in ("step", "terminated"):
-            return (self.times if name == "step" else self.terminated).astype(np.float64)
+        if name == "step":
+            return self.times.astype(np.float64)
+        if name == "terminated" and name not in (*self.after, *self._feature_columns):
+            return self.terminated.astype(np.float64)  # Unless the simulator has its own.
         return self._column(self.after, name)
 
     def __iter__(self) -> Iterator[str]:
@@ -93,7 +96,7 @@ class Reward:
         hidden = [s.name for s in environment.signals if s.score_only and role == "shaping"]
         signals = [name for name in environment.signal_names if name not in hidden]
         if callable(source):
-            self._source, self.text = source, f"{getattr(source, '__name__', 'function')}()"
+            self._source, self.text = source, label_of(source)
             self.columns, self.is_affine = ("features", *signals), False
             return
 

@@ -9,13 +9,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shail.actors import ExpertFunction, find_expert
-from shail.arguments import require_kind
+from shail.arguments import label_of, require_kind
 from shail.budget import Budget, BudgetSpent
 from shail.demonstrations import Demonstrations
 from shail.evaluation import Judge, Player, require_same_task
 from shail.interrupts import Interrupted, Unfinished, ctrl_c_noted
 from shail.posing import pose
 from shail.problem import Problem
+from shail.replays import PLAYERS
 from shail.rewards import RewardFunction, shaping_reward
 from shail.run import Result, Run, Summary
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
@@ -79,7 +80,7 @@ def train(
     settings = Settings(
         environment=environment,
         options=sim.options,
-        method=method if isinstance(method, str) else f"{getattr(method, '__name__', 'solver')}()",
+        method=method if isinstance(method, str) else label_of(method),
         shaping=None if callable(shaping) else reward.text,
         score=score,
         score_per_step=score_per_step,
@@ -180,7 +181,7 @@ def _unjudged_run(
         seconds=time.monotonic() - started,
         stopped_by=progress.stopped_by,
         curve=progress.curve,
-        results={who: Result() for who in ("policy", "il", "expert")},
+        results={who: Result() for who in PLAYERS},
     )
     return Run(policy, il, demos, settings, summary, {})
 
