@@ -1,4 +1,4 @@
-"""What `shail train` shows of its progress, and how it hands over the run."""
+"""How `shail train` hands over its run: saved in a folder, and summed up."""
 
 import re
 import shlex
@@ -7,21 +7,8 @@ from pathlib import Path
 
 from shail.run import Run
 from shail.storage import versioned
-from shail.training import Progress
-from shail_cli.output import err, out, pace, print_json, print_results, say
+from shail_cli.output import err, out, print_json, print_results, say
 from shail_protocol.errors import ShailError
-
-_USUAL_STEPS = 40_000
-"""What the default solver tends to take, for an estimate of the time left."""
-
-
-def status(progress: Progress) -> str:
-    if progress.stopped_by == "interrupt":
-        return "finishing the fit, to have a policy to save; Ctrl-C again gives up"
-    if progress.stage != "searching":
-        return progress.stage + pace(progress.budget)
-    value = f", shaping value {progress.curve[-1][1]:.4g}" if progress.curve else ""
-    return progress.stage + pace(progress.budget, _USUAL_STEPS) + value
 
 
 def new_folder(env: str) -> Path:

@@ -1,11 +1,7 @@
-"""Tables and JSON on standard output, and progress on standard error."""
+"""Text, tables and JSON for the terminal."""
 
 import sys
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from math import inf
-from threading import Event, Thread
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from rich import box
@@ -13,7 +9,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shail.budget import Budget
 from shail.run import Result
 from shail.storage import to_json
 from shail.text import printable
@@ -30,8 +25,6 @@ class _PlainConsole(Console):
 
 
 out, err = _PlainConsole(), _PlainConsole(stderr=True)
-
-_SECONDS_BETWEEN_LINES = 5
 
 
 def say(text: str, console: Console = out) -> None:
@@ -79,39 +72,3 @@ def _estimate(value: float | None, interval: float | None) -> str:
 
 def _share(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
-
-
-def pace(budget: Budget, expected_steps: float = inf) -> str:
-    """For the end of a status line: the steps so far, their rate, and the time left."""
-    now = time.monotonic()
-    if not budget.steps:
-        return ""
-    rate = budget.steps / (now - budget.started)
-    steps_left = min(budget.max_steps, expected_steps) - budget.steps
-    left = min(steps_left / rate, budget.deadline - now)
-    estimate = f"{left:.0f} s" if left < 120 else f"{left / 60:.0f} min"
-    text = f", {budget.steps:,} steps at {rate:,.0f} a second"
-    return text + (f", about {estimate} left" if 0 < left < inf else "")
-
-
-@contextmanager
-def showing(status: Callable[[], str]) -> Iterator[None]:
-    """Keep a status on standard error: a live line on a terminal, else a line now and then."""
-    done = Event()
-
-    def watch() -> None:
-        if not err.is_terminal:
-            while not done.wait(_SECONDS_BETWEEN_LINES):
-                say(status(), err)
-            return
-        with err.status("") as line:
-            while not done.wait(0.1):
-                line.update(Text(status()))
-
-    watcher = Thread(target=watch, daemon=True)
-    watcher.start()
-    try:
-        yield
-    finally:
-        done.set()
-        watcher.join()

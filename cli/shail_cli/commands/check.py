@@ -21,7 +21,8 @@ def check(
 ) -> None:
     """Test whether a simulator keeps the protocol, and say what to mend."""
     from shail import conformance
-    from shail_cli.output import print_json, say, showing
+    from shail_cli.output import print_json, say
+    from shail_cli.progress import showing
 
     options, stages = parse_pairs("--env-option", env_option), ["connecting"]
     with showing(lambda: stages[-1]):

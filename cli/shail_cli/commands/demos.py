@@ -40,7 +40,8 @@ def demos(
         from shail.budget import Budget
         from shail.simulator import Simulator
         from shail.storage import refuse_to_overwrite
-        from shail_cli.output import pace, print_json, say, showing
+        from shail_cli.output import print_json, say
+        from shail_cli.progress import pace, showing
 
         refuse_to_overwrite(output, force)
         sim, budget = Simulator(launch, env, options, horizon), Budget()

@@ -48,7 +48,8 @@ def evaluate(
             from shail.budget import Budget
             from shail.evaluation import evaluate as measure
             from shail_cli.loading import read_demonstrations
-            from shail_cli.output import pace, print_json, print_results, say, showing
+            from shail_cli.output import print_json, print_results, say
+            from shail_cli.progress import pace, showing
 
         run = shail.load_run(folder)
         sim, budget = shail.Simulator(launch, name, options, settings.environment.horizon), Budget()

@@ -48,7 +48,8 @@ def experiment(
     with heavy_imports():
         from shail.experiments.running import Tally, run_experiment
         from shail_cli import experiment_output
-        from shail_cli.output import err, say, showing
+        from shail_cli.output import err, say
+        from shail_cli.progress import showing
 
     if show:
         return experiment_output.print_file(name)

@@ -114,14 +114,14 @@ def train(
             from shail.interrupts import Interrupted, Unfinished
             from shail.run import require_room
             from shail.training import Progress
-            from shail_cli.delivery import deliver, new_folder, status
+            from shail_cli.delivery import deliver, new_folder
             from shail_cli.loading import read_demonstrations
-            from shail_cli.output import showing
+            from shail_cli.progress import showing, training_status
 
         require_room(output or new_folder(env), force)
         progress = Progress("starting the simulator")
         try:
-            with showing(lambda: status(progress)):
+            with showing(lambda: training_status(progress)):
                 sim = shail.Simulator(launch, env, options, horizon)
                 progress.stage = "getting demonstrations"
                 examples = read_demonstrations(demos, sim, columns, pairs)

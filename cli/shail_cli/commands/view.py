@@ -30,7 +30,8 @@ def view(
 ) -> None:
     """Watch the expert, cloning and SHAIL side by side, or save that as a film."""
     from shail.arguments import number
-    from shail_cli.output import print_json, say, showing
+    from shail_cli.output import print_json, say
+    from shail_cli.progress import showing
     from shail_viewer.films import Film, save_film
     from shail_viewer.playback import FASTEST, SLOWEST, Playback
     from shail_viewer.players import load_cast
