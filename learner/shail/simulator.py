@@ -16,9 +16,10 @@ from shail.launch import Launch
 from shail.seeds import Series
 from shail.stepping import play_batches
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
-from shail_protocol.client import Client, PlayStream
+from shail_protocol.client import Client
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError
+from shail_protocol.play_stream import PlayStream
 from shail_protocol.watchdog import Tick, no_tick
 
 _NUMBERS_IN_MEMORY = 2**24

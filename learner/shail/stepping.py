@@ -8,9 +8,10 @@ from math import ceil
 import numpy as np
 
 from shail.actors import Actor, Moment
-from shail_protocol.client import Client, PlayStream
+from shail_protocol.client import Client
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, Columns, Episodes, Integers, Report, Rollouts
+from shail_protocol.play_stream import PlayStream
 from shail_protocol.retries import Patience
 from shail_protocol.watchdog import Tick
 

@@ -7,9 +7,9 @@ import numpy as np
 from shail.demonstrations import Demonstrations
 from shail.seeds import Series
 from shail.simulator import Simulator, connect
-from shail_protocol.client import PlayStream
 from shail_protocol.episodes import RUNNING, Report
 from shail_protocol.errors import ShailError
+from shail_protocol.play_stream import PlayStream
 from shail_viewer.episode import Episode
 from shail_viewer.logbook import Logbook
 

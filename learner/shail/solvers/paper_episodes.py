@@ -14,8 +14,8 @@ from shail.feature_maps import Linear
 from shail.problem import Problem
 from shail.rewards import Steps
 from shail_protocol.acting import draw
-from shail_protocol.client import PlayStream
 from shail_protocol.episodes import RUNNING, TERMINATED, Floats, Integers, Seeds
+from shail_protocol.play_stream import PlayStream
 
 Inputs = Callable[[Floats, Integers], Floats]
 """From the features of the lanes that still run, and their numbers, to φ(s) for each."""
