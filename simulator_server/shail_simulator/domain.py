@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shail_protocol import MESSAGE_BYTES
-from shail_protocol.environment import Environment, Option
+from shail_protocol.environment import Environment
 from shail_protocol.episodes import (
     TERMINATED,
     TRUNCATED,
@@ -24,11 +24,9 @@ from shail_protocol.episodes import (
     Rollouts,
     Seeds,
 )
-from shail_protocol.errors import ShailError, UnknownNameError
 from shail_simulator.kernels import LANE_GROUP, Job, roll_out
 from shail_simulator.lanes import ENDED, Step
-from shail_simulator.recording import Column as Column
-from shail_simulator.recording import new_record, read_record
+from shail_simulator.recording import Column, new_record, read_record
 
 DATA = Path(__file__).parent / "domains" / "data"
 
@@ -163,27 +161,3 @@ def _even_share(count: int, most: int) -> int:
     most = most - most % LANE_GROUP or most
     share = ceil(count / ceil(count / most))
     return min(share + -share % LANE_GROUP, most)
-
-
-def read_options(
-    given: Mapping[str, str], limits: Mapping[Option, tuple[float, float]]
-) -> list[float]:
-    """The value of each option, which must lie in its limits and have their type."""
-    names = [option.name for option in limits]
-    for name in given:
-        if name not in names:
-            raise UnknownNameError.among("option", name, names)
-    values = []
-    for option, (low, high) in limits.items():
-        text = given.get(option.name, option.default_value)
-        try:
-            value = type(low)(text)
-        except ValueError:
-            value = np.nan
-        if not low <= value <= high:
-            kind = "whole number" if isinstance(low, int) else "number"
-            raise ShailError(
-                f"The option {option.name} is {text[:50]!r}. Give a {kind} from {low} to {high}."
-            )
-        values.append(value)
-    return values

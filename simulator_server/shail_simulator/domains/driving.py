@@ -19,8 +19,10 @@ import numpy as np
 from shail_protocol.environment import Environment, Expert, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import compiled, compiled_step, inlined
-from shail_simulator.domain import MAX_BATCH, Column, Domain, Teacher, read_options
+from shail_simulator.domain import MAX_BATCH, Domain, Teacher
+from shail_simulator.domains.options import read_options
 from shail_simulator.lanes import chance
+from shail_simulator.recording import Column
 
 SMALL_LENGTH, LARGE_LENGTH = 4.0, 8.0
 SLOWEST, FASTEST = 1.5, 2.5
