@@ -54,7 +54,7 @@ def cross_entropy_search(
             candidates *= length / np.where(lengths > 0, lengths, length)
         values, last_call = space.returns(candidates, wave=elite_count)
 
-        shares = _elite_shares(values, elite_count)
+        shares = _elite_shares(values, elite_count, greedy=space.hurried)
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
@@ -62,12 +62,14 @@ def cross_entropy_search(
             yield mean
 
 
-def _elite_shares(values: Floats, count: int) -> Floats:
-    """Equal shares for the best few and all that tie with them, unless that is a tie for last."""
-    elite = values >= np.sort(values)[-count:][0]
-    if np.ptp(values):
-        elite &= values > values.min()
-    return np.asarray(elite / elite.sum())
+def _elite_shares(values: Floats, count: int, greedy: bool) -> Floats:
+    """Shares for the best few and all that tie with them, unless that is a tie for last place.
+
+    They are equal, or if `greedy` go by the squared lead over the worst.
+    """
+    leads = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.ones_like(values)
+    shares = np.where(leads >= np.sort(leads)[-count:][0], leads**2 if greedy else leads > 0, 0.0)
+    return np.asarray(shares / shares.sum())
 
 
 def _draw_admissible(

@@ -35,7 +35,8 @@ class Dynamics(NamedTuple):
 
 
 def regulate(space: Workspace, start: Floats) -> Iterator[Floats]:
-    """One proposal, if a linear model fits, and some regulator is within a pair of admissible.
+    """One proposal at most: it takes a linear model that fits and, unless steps are short, a
+    regulator that is within a pair of admissible.
 
     Nobody knows the teacher's goal, or what it costs to be far from that in each input. So draw
     both, and average the regulators that get most pairs right.
@@ -55,7 +56,8 @@ def regulate(space: Workspace, start: Floats) -> Iterator[Floats]:
         return
     lengths = np.linalg.norm(guesses[..., :-1], axis=(1, 2), keepdims=True)
     right = pairs.agreement(guesses).sum(axis=-1)
-    if lengths.all() and right.max() + 1 >= space.admissible.least_accuracy * len(pairs):
+    like_the_teacher = right.max() + 1 >= space.admissible.least_accuracy * len(pairs)
+    if lengths.all() and (like_the_teacher or space.hurried):
         yield SURENESS * (guesses / lengths)[right >= np.sort(right)[-BEST]].mean(axis=0)
 
 
