@@ -58,11 +58,25 @@ class Sticky(Walk):
         return np.array([self.place], np.float32)
 
 
+class Wide(gymnasium.Env):
+    """Has 1,000 features, and never ends."""
+
+    action_space = spaces.Discrete(2)
+    observation_space = spaces.Box(0, 1, (1000,))
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(1000), {}
+
+    def step(self, action):
+        return np.zeros(1000), 1.0, False, False, {}
+
+
 def many_poles(num_envs, **_):
     return SyncVectorEnv([lambda: gymnasium.make("CartPole-v1")] * num_envs)
 
 
 gymnasium.register("Walk-v0", Walk)
+gymnasium.register("Wide-v0", Wide)
 gymnasium.register("Sticky-v0", Sticky, max_episode_steps=100)
 gymnasium.register(
     "Poles-v0",

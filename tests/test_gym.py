@@ -90,6 +90,22 @@ def test_rollout_gives_what_play_gives(name, sample, totals):
     np.testing.assert_equal(vars(rolled), vars(stepped))
 
 
+@pytest.mark.parametrize(
+    ("name", "horizon", "count", "offered"),
+    [("Sticky", 20_000, 2, True), ("Wide", 100, 12, True), ("Wide", 600, 1, False)],
+)
+def test_rollout_is_offered_where_one_episode_fits_a_reply(name, horizon, count, offered):
+    Sticky.free.set()
+    with hosted(f"gym:gym_tasks:{name}-v0", max_episode_steps=str(horizon)) as sim:
+        env = sim.environment
+        assert env.rollout == offered
+        weights = np.zeros((1, len(env.actions), len(env.features) + 1))
+        actor = Policies(Encoding(env.features), weights, np.zeros(count, int))
+        episodes = sim.episodes(Series(0, "test").take(count), ["features", "reward"])
+        found = Rollouts.join(list(sim.roll_out(episodes, actor)))
+    assert found.lengths.tolist() == [horizon] * count
+
+
 def test_a_stuck_environment_holds_up_only_its_own_call():
     def always(action, count):
         policy = LinearPolicies(np.eye(3)[action][None, :, None] * [0, 1], np.zeros(count, int))

@@ -150,8 +150,7 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
     world = SingleWorld(environment, partial(GymSingle, recipe), extra_bytes, [single])
     if vector := vector_world(world, recipe):
         return vector
-    numbers_a_row = len(features) + len(environment.signals) + len(environment.actions)
-    if extra_bytes or not can_roll_out(seconds_a_step, horizon, numbers_a_row):
+    if not can_roll_out(world, seconds_a_step):
         return world
     return RollingWorld(structs.replace(environment, rollout=True), world.make, idle=[single])
 

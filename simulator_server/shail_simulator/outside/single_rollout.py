@@ -6,21 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from shail_protocol import MESSAGE_BYTES
+from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
 from shail_protocol.acting import choose_actions, draw
 from shail_protocol.episodes import TRUNCATED, Episodes, Floats, LinearPolicies, Rollouts
 from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.outside.single import Single, SingleWorld, checked_column, discard
 
-STEPS_A_JOB = 5000
-"""With quick steps this is well within a reply's deadline. It bounds the horizon too."""
 QUICK_SECONDS = 0.0003
+"""A step that takes longer gains little from `Rollout`."""
+STEPS_A_JOB = 5000
+"""A job, which fills one reply, takes at most this many steps, or else one longer episode."""
 
 
-def can_roll_out(seconds_a_step: float, horizon: int, numbers_a_row: int) -> bool:
-    fits = 8 * 2 * STEPS_A_JOB * numbers_a_row < MESSAGE_BYTES
-    return seconds_a_step < QUICK_SECONDS and horizon <= STEPS_A_JOB and fits
+def can_roll_out(world: SingleWorld, seconds_a_step: float) -> bool:
+    """A reply holds whole episodes, so the longest must fit one, well within its deadline."""
+    environment = world.environment
+    columns = *environment.observed, *environment.signal_names
+    return (
+        seconds_a_step < QUICK_SECONDS
+        and seconds_a_step * environment.horizon < REPLY_SECONDS / 4
+        and _episodes_a_reply(world, columns, environment.horizon) > 0
+        and not environment.extras
+    )
+
+
+def _episodes_a_reply(world: SingleWorld, columns: tuple[str, ...], horizon: int) -> int:
+    action_bytes = 4
+    return MESSAGE_BYTES // ((horizon + 1) * (world.row_bytes(columns) + action_bytes))
 
 
 class RollingWorld(SingleWorld):
@@ -30,7 +43,8 @@ class RollingWorld(SingleWorld):
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
     ) -> Iterator[Callable[[], Rollouts]]:
         assert policies, "It has no experts."
-        size = STEPS_A_JOB // episodes.horizon
+        fitting = _episodes_a_reply(self, episodes.columns, episodes.horizon)
+        size = max(min(STEPS_A_JOB // episodes.horizon, fitting), 1)
         for start in range(0, len(episodes), size):
             part = slice(start, start + size)
             yield partial(self._roll_out, episodes[part], policies[part], totals)
