@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import shail
-from gym_tasks import Sticky
+from gym_tasks import Sticky, Walk
 from shail.actors import Policies, UserExpert
 from shail.encoding import Encoding
 from shail.seeds import Series
@@ -183,6 +183,19 @@ def test_a_client_cannot_name_a_module_or_set_text(tmp_path, monkeypatch):
 def test_refusals(name, options, message):
     with pytest.raises(shail.ShailError, match=message):
         find_builders([name], options)[name]({})
+
+
+@pytest.mark.parametrize(
+    "read", [lambda given: given.pop("start"), lambda given: {"start": 0, **given}["start"]]
+)
+def test_a_reset_may_unpack_or_pop_its_options(read, monkeypatch):
+    def reset(self, *, seed=None, options=None):
+        self.place = read(options)
+        return self._observe(), {}
+
+    monkeypatch.setattr(Walk, "reset", reset)
+    with hosted(WALK, start="3") as sim:
+        assert sim.demonstrate(2, forward).features[:, 0].tolist() == [3, 3]
 
 
 def test_frames_come_on_request(monkeypatch):

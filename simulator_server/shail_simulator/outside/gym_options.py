@@ -1,6 +1,6 @@
 """Where a Gymnasium environment's options go: to its constructor, or else to its reset."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from inspect import Parameter, signature
 from typing import Any
 
@@ -40,7 +40,16 @@ class Watched(dict[str, Any]):
         return super().__getitem__(key)
 
     def get(self, key: str, default: Any = None) -> Any:
-        return self[key] if key in self else default  # noqa: SIM401 (this is get)
+        self.unread.discard(key)
+        return super().get(key, default)
+
+    def pop(self, key: str, *default: Any) -> Any:
+        self.unread.discard(key)
+        return super().pop(key, *default)
+
+    def __iter__(self) -> Iterator[str]:
+        # With this defined, `**options` and copies go through `__getitem__`.
+        return super().__iter__()
 
     def items(self) -> Any:
         self.unread.clear()
