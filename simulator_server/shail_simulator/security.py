@@ -20,7 +20,7 @@ class Security:
 
     @classmethod
     def load(cls, certificate: Path | None, key: Path | None) -> "Security":
-        """With the token in SHAIL_TOKEN."""
+        """From these PEM files, if any, and the token in SHAIL_TOKEN, if that is set."""
         if certificate and key:
             return cls(read_token(), _read_credentials(certificate, key))
         if certificate or key:
@@ -34,6 +34,7 @@ class Security:
         return hmac.compare_digest(str(shown).encode(), f"Bearer {self.token}".encode())
 
     def require_enough_for(self, ip: str) -> None:
+        """Refuse to listen beyond loopback without both TLS and a token."""
         needs = {"TLS (--tls-cert and --tls-key)": self.tls, "a token (SHAIL_TOKEN)": self.token}
         missing = [what for what, given in needs.items() if not given]
         if missing and not ipaddress.ip_address(ip).is_loopback:

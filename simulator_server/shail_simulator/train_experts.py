@@ -53,9 +53,8 @@ def cross_entropy(world: Domain, score: str, rng: np.random.Generator) -> Floats
     mean, spread = np.zeros(shape), np.ones(shape)
     for noise in np.linspace(0.1, 0, rounds):
         candidates = rng.normal(mean, spread + noise, (population, *shape))
-        best = candidates[
-            np.argsort(-mean_scores(world, score, candidates, _seeds(rng, 32)))[:elite]
-        ]
+        scores = mean_scores(world, score, candidates, _seeds(rng, 32))
+        best = candidates[np.argsort(-scores)[:elite]]
         mean, spread = best.mean(axis=0), best.std(axis=0)
     return mean
 

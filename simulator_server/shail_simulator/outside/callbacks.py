@@ -1,6 +1,7 @@
-"""`module:name`: a `Simulation`, turned inside out by a thread for each episode.
+"""`module:name`: a `Simulation`, which owns its loop, hosted so that it can be stepped.
 
-The thread waits inside `decide` for the next step, so it never runs at the same time as its batch.
+Each episode runs on a thread that waits inside `decide` for the next action. So the thread and
+the batch that steps it take turns.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -18,7 +19,7 @@ from shail_protocol.episodes import RUNNING, TERMINATED
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError, listing
 from shail_protocol.plugins import blamed_on, load_code
 from shail_simulator.outside.options import permitted
-from shail_simulator.outside.unpooled import UnpooledWorld
+from shail_simulator.outside.single import UnpooledWorld
 from shail_simulator.simulation import Simulation
 from shail_simulator.world import Builder, World
 
@@ -35,14 +36,14 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
         )
     with blamed_on(name):
         defaults = _option_defaults(simulation.run)
-        for key in operator_options.keys() - defaults:
-            raise UnknownNameError.among("option", key, defaults)
+        if unknown := operator_options.keys() - defaults:
+            raise UnknownNameError.among("option", min(unknown), defaults)
         texts = {key: str(value) for key, value in defaults.items()} | dict(operator_options)
         environment = _describe(name, simulation, texts)
 
     def build(client_options: Mapping[str, str]) -> World:
-        settled = permitted(texts, client_options)
-        options = {key: _like(defaults[key], key, text) for key, text in settled.items()}
+        given = permitted(texts, client_options)
+        options = {key: _option_value(key, text, defaults[key]) for key, text in given.items()}
         run = partial(simulation.run, **options)
         return UnpooledWorld(environment, partial(Episode, run, environment, simulation.actions))
 
@@ -61,8 +62,8 @@ def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
     return {p.name: p.default for p in further if type(p.default) in (bool, int, float, str)}
 
 
-def _like(default: Any, key: str, text: str) -> Any:
-    """An option's value, of the kind that its default is."""
+def _option_value(key: str, text: str, default: Any) -> Any:
+    """The text, read as the type of the option's default."""
     if isinstance(default, str):
         return text
     kind = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
@@ -115,6 +116,7 @@ class Episode:
         self._run, self._environment, self._actions = run, environment, list(actions)
         self._codes = {feature.name: feature.codes for feature in environment.features}
         self._row: dict[str, Any] = dict.fromkeys(environment.signal_names, 0.0)
+        # To the thread: an action, or None to stop. From it: an ending, or what it raised.
         self._choices: SimpleQueue[int | None] = SimpleQueue()
         self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
 

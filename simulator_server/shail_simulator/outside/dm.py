@@ -24,8 +24,7 @@ from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.outside.dm_specs import Layout, lay_out
 from shail_simulator.outside.options import parse, permitted
-from shail_simulator.outside.single import short_seed
-from shail_simulator.outside.unpooled import UnpooledWorld
+from shail_simulator.outside.single import UnpooledWorld, short_seed
 from shail_simulator.world import Builder, World
 
 OWN_OPTIONS = ("action", "features", "world", "max_episode_steps", "max_batch")
@@ -74,6 +73,8 @@ def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
 
 @dataclass(frozen=True)
 class Remote:
+    """A dm_env_rpc server, and the options to use it with."""
+
     address: str
     stub: Any
     options: Mapping[str, str]
@@ -90,6 +91,7 @@ class Remote:
         }
 
     def count(self, key: str, default: int, most: int) -> int:
+        """An option that is a whole number."""
         value = parse(self.options.get(key, str(default)))
         if type(value) is not int or not 1 <= value <= most:
             raise ShailError(f"The option {key} is {value!r}. Give a whole number, 1 to {most}.")

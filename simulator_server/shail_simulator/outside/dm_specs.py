@@ -1,9 +1,7 @@
 """A dm_env_rpc server's specs as actions, features and signals."""
 
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from keyword import iskeyword
 from math import prod
 from typing import Any
 
@@ -11,8 +9,9 @@ import numpy as np
 from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
 from dm_env_rpc.v1 import tensor_spec_utils, tensor_utils
 
-from shail_protocol.environment import RESERVED_NAMES, Feature, Signal
+from shail_protocol.environment import Feature, Signal
 from shail_protocol.errors import LimitError, ShailError, UnknownNameError, listing
+from shail_simulator.outside.naming import TERMINATED_SIGNAL, Namer
 
 MOST_ACTIONS = 1000
 MOST_FEATURES = 10_000
@@ -20,6 +19,8 @@ MOST_FEATURES = 10_000
 
 @dataclass(frozen=True)
 class Layout:
+    """Which of the server's actions and observations shail uses, each known by its uid."""
+
     action_uid: int
     action_spec: Any
     actions: range
@@ -30,7 +31,7 @@ class Layout:
     @property
     def signals(self) -> tuple[Signal, ...]:
         observed = (Signal(name, "an observation") for name in self.signal_uids)
-        return *observed, Signal("terminated", "1 on the step that ends the task")
+        return *observed, TERMINATED_SIGNAL
 
     def pack_action(self, index: int) -> dict[int, Any]:
         value = np.full(self.action_spec.shape, self.actions[index])
@@ -38,7 +39,7 @@ class Layout:
 
 
 def lay_out(specs: Any, options: Mapping[str, str]) -> Layout:
-    """Observations with a fixed shape are features. Single numbers that are not, are signals."""
+    """The chosen observations become features, and any other single number becomes a signal."""
     action_uid = _choose_action(specs.actions, options.get("action"))
     action_spec = specs.actions[action_uid]
     usable = {
@@ -53,15 +54,15 @@ def lay_out(specs: Any, options: Mapping[str, str]) -> Layout:
             f"The observations make {count:,} features, over the limit of {MOST_FEATURES:,}. "
             f"Choose with --env-option features=NAME,... from: {listing(usable)}."
         )
-    taken = {*RESERVED_NAMES, "terminated"}
+    namer = Namer("obs_")
     signals = {
-        _free_name(name, taken): uid
+        namer.name(name): uid
         for name, uid in usable.items()
         if name not in chosen and sizes[name] == 1
     }
     features = [
         Feature(
-            _free_name(f"{name}_{index}" if sizes[name] > 1 else name, taken),
+            namer.name(f"{name}_{index}" if sizes[name] > 1 else name),
             "BINARY" if specs.observations[usable[name]].dtype == dm.BOOL else "REAL",
         )
         for name in chosen
@@ -108,12 +109,3 @@ def _values(spec: Any) -> range:
     bounds = tensor_spec_utils.bounds(spec)
     low, high = bounds.min.item(), bounds.max.item()
     return range(low, high + 1) if 0 < high - low < MOST_ACTIONS else range(0)
-
-
-def _free_name(name: str, taken: set[str]) -> str:
-    """A name that an expression can hold. It is then taken."""
-    name = re.sub(r"\W", "_", name, flags=re.ASCII)
-    while name.lower() in taken or not name.isidentifier() or iskeyword(name):
-        name = f"obs_{name}"
-    taken.add(name.lower())
-    return name

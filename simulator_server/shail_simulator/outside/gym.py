@@ -3,21 +3,21 @@
 import time
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
 from msgspec import structs
 
 from shail_protocol.environment import Environment, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on, load_module
-from shail_simulator.outside import gym_options, gym_spaces
+from shail_simulator.outside import gym_spaces
+from shail_simulator.outside.gym_recipe import Recipe, Watched
 from shail_simulator.outside.gym_vector import vector_world
+from shail_simulator.outside.naming import TERMINATED_SIGNAL, Namer
 from shail_simulator.outside.single import SingleWorld, short_seed
 from shail_simulator.outside.single_rollout import RollingWorld, can_roll_out
 from shail_simulator.world import Builder, World
@@ -42,28 +42,15 @@ def gym_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
         ) from None
 
     def build(client_options: Mapping[str, str]) -> World:
-        options = gym_options.settle(operator_options, client_options)
         with blamed_on(name), warnings.catch_warnings(action="ignore"):
-            return _world(name, Recipe(spec, *gym_options.split(spec, options)), operator_options)
+            return _world(name, Recipe.of(spec, operator_options, client_options), operator_options)
 
     return build
 
 
-@dataclass
-class Recipe:
-    spec: EnvSpec
-    keywords: dict[str, Any]
-    reset_options: dict[str, Any]
-    info_paths: dict[str, gym_spaces.Path] = field(default_factory=dict)
-
-    def make(self) -> gymnasium.Env[Any, Any]:
-        # The batch keeps the horizon and the order of calls, so those wrappers only cost time.
-        spec = replace(self.spec, order_enforce=False, disable_env_checker=True)
-        keywords: dict[str, Any] = self.keywords | {"max_episode_steps": -1}
-        return gymnasium.make(spec, **keywords)
-
-
 class GymSingle:
+    """One Gymnasium environment, as a `Single`."""
+
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.env = recipe, recipe.make()
         self._first_action = int(getattr(self.env.action_space, "start", 0))
@@ -102,6 +89,7 @@ class GymSingle:
 
 
 def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> World:
+    """Try the environment out, describe it, and choose the fastest way to host it."""
     single = GymSingle(recipe)
     env, actions = single.env, single.env.action_space
     if not isinstance(actions, gymnasium.spaces.Discrete):
@@ -110,18 +98,18 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
             "Wrap it so that each of a few numbered actions stands for one of these."
         )
     features = gym_spaces.features_of(env.observation_space)
-    watched = gym_options.Watched(recipe.reset_options)
+    watched = Watched(recipe.reset_options)
     legal = "action_mask" in env.reset(seed=0, options=watched or None)[1]
-    for key in watched.unread:
+    if watched.unread:
         raise ShailError(
-            f"{name} has no option {key!r}: its constructor takes none, and its reset reads none. "
-            "Check the spelling."
+            f"{name} has no option {min(watched.unread)!r}: its constructor takes none, and its "
+            "reset reads none. Check the spelling."
         )
     horizon = recipe.keywords.get("max_episode_steps") or recipe.spec.max_episode_steps
     horizon = int(horizon or UNLIMITED_HORIZON)
     paths, seconds_a_step = _try_out(single, horizon)
-    taken = ["reward", "terminated", "frame", *(feature.name for feature in features)]
-    recipe.info_paths = gym_spaces.signal_names(paths, taken)
+    namer = Namer("info_", "reward", "frame", *(feature.name for feature in features))
+    recipe.info_paths = {namer.name("_".join(map(str, path))): path for path in paths}
     extra_bytes = {"frame": single.read("frame").size} if env.render_mode == "rgb_array" else {}
 
     options = dict(operator_options)
@@ -133,7 +121,7 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
         features=features,
         signals=(
             Signal("reward", "the environment's own reward"),
-            Signal("terminated", "1 on the step that ends the task"),
+            TERMINATED_SIGNAL,
             *(Signal(signal, "from info") for signal in recipe.info_paths),
         ),
         extras=tuple(extra_bytes),

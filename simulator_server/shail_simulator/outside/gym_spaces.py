@@ -1,23 +1,23 @@
 """Gymnasium's observations as features, and the numbers in its `info` as signals."""
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from keyword import iskeyword
+from collections.abc import Callable, Iterator, Mapping
 from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 from gymnasium import Space, spaces
 
-from shail_protocol.environment import RESERVED_NAMES, Feature
+from shail_protocol.environment import Feature
 from shail_protocol.errors import LimitError, ShailError
 
 MOST_INPUTS = 10_000
 """Features, with each category counted as one."""
 
 VAST = 1e200
+"""Stands for NaN and infinity, which the protocol forbids. Only a reward that uses it fails."""
 
 Path = tuple[Any, ...]
+"""The keys that lead to a number in a nested `info`."""
 
 
 def features_of(space: Space[Any]) -> tuple[Feature, ...]:
@@ -57,6 +57,7 @@ def _leaves(space: Space[Any]) -> Iterator[Space[Any]]:
 
 
 def _fields(leaf: Space[Any]) -> list[dict[str, Any]]:
+    """The keywords of each `Feature` that this space makes."""
     if isinstance(leaf, spaces.Box):
         bounds = zip(leaf.low.ravel().tolist(), leaf.high.ravel().tolist(), strict=True)
         return [{"low": _bound(low), "high": _bound(high)} for low, high in bounds]
@@ -72,7 +73,7 @@ def _bound(value: float) -> float | None:
 
 
 def numbers_in(info: Mapping[Any, Any], path: Path = ()) -> Iterator[tuple[Path, float]]:
-    """Each single number in an `info`, with the keys that lead to it."""
+    """Each single number in an `info`, with its path."""
     for key, value in info.items():
         if isinstance(value, Mapping) and len(path) < 8:
             yield from numbers_in(value, (*path, key))
@@ -82,23 +83,8 @@ def numbers_in(info: Mapping[Any, Any], path: Path = ()) -> Iterator[tuple[Path,
             yield (*path, key), float(value)
 
 
-def signal_names(paths: Iterable[Path], taken: Iterable[str]) -> dict[str, Path]:
-    """info["a"]["b"] is a_b. A name that is taken, or is no identifier, gets info_ before it."""
-    used, named = {name.lower() for name in (*taken, *RESERVED_NAMES)}, {}
-    for path in paths:
-        name = re.sub(r"\W", "_", "_".join(map(str, path)), flags=re.ASCII)
-        while name.lower() in used or not name.isidentifier() or iskeyword(name):
-            name = f"info_{name}"
-        used.add(name.lower())
-        named[name] = path
-    return named
-
-
 def look_up(info: Any, path: Path) -> Any:
-    """The number at these keys, or 0 at a step that has none.
-
-    One that is not finite becomes vast, which is an error only in a reward that uses it.
-    """
+    """The number at these keys, or 0 at a step that has none."""
     for key in path:
         if not isinstance(info, Mapping) or key not in info:
             return 0.0

@@ -2,7 +2,7 @@
 
 from contextlib import closing
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import gymnasium
 import numpy as np
@@ -11,17 +11,15 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED, Episodes, Integers, Report
 from shail_protocol.plugins import blamed_on
 from shail_simulator.outside import gym_spaces
+from shail_simulator.outside.gym_recipe import Recipe
 from shail_simulator.outside.single import SingleWorld, checked_column, short_seed
 from shail_simulator.world import World
-
-if TYPE_CHECKING:
-    from shail_simulator.outside.gym import Recipe
 
 
 @dataclass
 class VectorWorld:
     singles: SingleWorld
-    recipe: "Recipe"
+    recipe: Recipe
 
     @property
     def environment(self) -> Environment:
@@ -37,7 +35,7 @@ class VectorWorld:
 class VectorBatch:
     """The vector form restarts an episode that ends. What it does after that is left out."""
 
-    def __init__(self, environment: Environment, recipe: "Recipe") -> None:
+    def __init__(self, environment: Environment, recipe: Recipe) -> None:
         self._environment, self._recipe = environment, recipe
         self._vector: Any = None
 
@@ -81,7 +79,7 @@ class VectorBatch:
         return Report(columns, endings[running])
 
 
-def vector_world(singles: SingleWorld, recipe: "Recipe") -> World | None:
+def vector_world(singles: SingleWorld, recipe: Recipe) -> World | None:
     """The vector form, if there is one and it plays some trial episodes as the single form does."""
     environment = singles.environment
     if not recipe.spec.vector_entry_point or environment.legal or environment.extras:
@@ -89,12 +87,13 @@ def vector_world(singles: SingleWorld, recipe: "Recipe") -> World | None:
     world = VectorWorld(singles, recipe)
     try:
         np.testing.assert_allclose(_trial(world), _trial(singles), rtol=1e-6, atol=1e-9)
-    except Exception:  # Most take only one seed for the whole batch, and say so in their own way.
+    except Exception:  # Most refuse a seed for each episode, each with an error of its own.
         return None
     return world
 
 
 def _trial(world: World) -> np.ndarray:
+    """Every number reported in a few random episodes."""
     environment, rng = world.environment, np.random.default_rng(0)
     names = "features", *environment.signal_names
     seeds = rng.integers(2**64, size=3, dtype=np.uint64)

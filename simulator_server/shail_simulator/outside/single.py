@@ -19,7 +19,7 @@ class Single(Protocol):
     def reset(self, seed: int) -> None: ...
 
     def step(self, action: int) -> int:
-        """Take the action with this index, and give an Ending."""
+        """Take the action with this index, and give RUNNING, TERMINATED or TRUNCATED."""
         ...
 
     def read(self, column: str) -> Any:
@@ -58,14 +58,21 @@ class SingleWorld:
         discard(simulators[room:])
 
 
+class UnpooledWorld(SingleWorld):
+    """For simulators that hold a thread or a remote world: each is closed after one episode."""
+
+    def give_back(self, simulators: Sequence[Single]) -> None:
+        discard(simulators)
+
+
 class SingleBatch:
     def __init__(self, world: SingleWorld) -> None:
         self._world, self._name = world, world.environment.name
         self._running: list[Single] = []
-        self._sound = True
+        self._reusable = True  # False during a call, and so after one that raised an exception.
 
     def reset(self, episodes: Episodes) -> Report:
-        self._episodes, self._time, self._sound = episodes, 0, False
+        self._episodes, self._time, self._reusable = episodes, 0, False
         with blamed_on(self._name):
             for seed in episodes.seeds.tolist():
                 self._running.append(self._world.borrow())
@@ -73,7 +80,7 @@ class SingleBatch:
             return self._report(np.zeros(len(episodes), np.uint8))
 
     def step(self, actions: Integers) -> Report:
-        self._time, self._sound = self._time + 1, False
+        self._time, self._reusable = self._time + 1, False
         with blamed_on(self._name):
             moves = zip(self._running, actions.tolist(), strict=True)
             endings = np.array([single.step(action) for single, action in moves], np.uint8)
@@ -83,7 +90,7 @@ class SingleBatch:
 
     def close(self) -> None:
         """After an exception the simulators' state is unknown, so they are not used again."""
-        (self._world.give_back if self._sound else discard)(self._running)
+        (self._world.give_back if self._reusable else discard)(self._running)
         self._running = []
 
     def _report(self, endings: np.ndarray) -> Report:
@@ -98,11 +105,12 @@ class SingleBatch:
         if endings.any():
             self._running = [running[index] for index in np.flatnonzero(endings == RUNNING)]
             self._world.give_back([running[index] for index in np.flatnonzero(endings)])
-        self._sound = True
+        self._reusable = True
         return Report(columns, endings)
 
 
 def checked_column(environment: Environment, name: str, rows: Any, time: int) -> np.ndarray:
+    """The rows as an array, unless they have the wrong width or are not finite."""
     column = np.asarray(rows, np.uint8 if name in ("legal", "frame", "advice") else np.float64)
     if name == "features":
         column = column.reshape(len(column), -1)

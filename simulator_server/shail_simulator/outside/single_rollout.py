@@ -42,7 +42,7 @@ class RollingWorld(SingleWorld):
     def rollout_jobs(
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
     ) -> Iterator[Callable[[], Rollouts]]:
-        assert policies, "It has no experts."
+        assert policies, "A hosted environment has no experts."
         fitting = _episodes_a_reply(self, episodes.columns, episodes.horizon)
         size = max(min(STEPS_A_JOB // episodes.horizon, fitting), 1)
         for start in range(0, len(episodes), size):
@@ -66,24 +66,24 @@ class RollingWorld(SingleWorld):
     def _play(
         self, single: Single, episode: Episodes, weights: Floats, sample: bool, totals: bool
     ) -> Rollouts:
+        """One episode. This is the inner loop, so it calls NumPy as seldom as it can."""
         environment, names, read = self.environment, episode.columns, single.read
         signals = [name for name in names if name in environment.signal_names]
-        rows: dict[str, list[Any]] = {name: [0.0] for name in signals}
-        states, masks, actions = list[Any](), list[Any](), list[int]()
-        rows |= dict(zip(environment.observed, (states, masks), strict=False))
+        rows: dict[str, list[Any]] = {name: [] for name in environment.observed}
+        rows |= {name: [0.0] for name in signals}
+        actions: list[int] = []
         times = np.arange(episode.horizon)
         draws = draw(episode.seeds, times).tolist() if sample else [None] * len(times)
-        # Each call to NumPy costs a tenth of a quick step, so one product makes the logits.
         inputs, legal, ending = np.ones(weights.shape[1]), None, 0
-        features = inputs[:-1]
+        features = inputs[:-1]  # A view. The last input stays 1.
 
         single.reset(int(episode.seeds[0]))
         for chance in *draws, None:
-            states.append(state := np.array(read("features")).ravel())
+            rows["features"].append(state := np.array(read("features")).ravel())
             if environment.legal:
-                masks.append(legal := read("legal"))
+                rows["legal"].append(legal := read("legal"))
             if ending or len(actions) == episode.horizon or len(state) != len(features):
-                break
+                break  # `checked_column` reports a state of the wrong width.
             if legal is not None and not legal.any():
                 raise UserCodeError("A running episode has no legal action. Allow one.")
             features[...] = state
