@@ -57,7 +57,7 @@ def bind_keys(environment: Environment, wishes: str | None, idle: int | None) ->
 
 
 def _default_keys(actions: tuple[str, ...]) -> list[str]:
-    """An action called 0 or left gets that key, if all can. Otherwise they count up from 1."""
+    """The actions' own names if all are keys, such as 0 or left. Otherwise 1, 2, 3 and so on."""
     names = [action.lower() for action in actions]
     if set(names) <= {*_SPARE_KEYS, "left", "right", "up", "down"}:
         return names

@@ -116,6 +116,7 @@ def mix(base: Colour, other: Colour, share: float) -> Colour:
 
 
 def figure(value: float) -> str:
+    """A number to three digits, or a whole one from 100 to a million."""
     text = f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{round(value, 9) + 0.0:.3g}"
     return text.replace("-", "−")
 

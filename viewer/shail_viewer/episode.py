@@ -12,9 +12,9 @@ from shail_protocol.episodes import RUNNING, Floats
 
 @dataclass(eq=False)
 class Episode:
-    """A column has a row for each state, so one more than there are actions, which count from 0.
+    """Each column has a row for each state, so one more than there are actions.
 
-    They are arrays in a replay, and lists that grow while a person plays.
+    Actions count from 0. Both are arrays in a replay, and growing lists while a person plays.
     """
 
     columns: Mapping[str, Any]

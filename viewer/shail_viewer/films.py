@@ -22,6 +22,7 @@ GIF_RATE, MP4_RATE = 20, 30
 _UNCHANGED = 255
 """The transparent colour of a GIF, through which the frame before shows."""
 _COMMON = 96
+"""How many of a GIF's colours are simply the commonest."""
 
 
 @dataclass
@@ -37,6 +38,7 @@ class Film:
         self._screen = Screen(pygame.Surface(self.size, depth=32), self.playback, keys=False)
 
     def count(self, rate: int) -> int:
+        """The number of frames, at `rate` a second."""
         return ceil((self.end - self._start) * rate / self.playback.steps_a_second) + 1
 
     def frame(self, index: int, rate: int) -> Image.Image:
@@ -79,7 +81,7 @@ def _gif(film: Film, path: Path) -> int:
             options = {"duration": milliseconds, "transparency": _UNCHANGED, "disposal": 1}
             data = GifImagePlugin.getdata(change, (0, 0), **options)
             file.writelines(data)
-            data.clear()  # Or it would linger until the next collection of cycles.
+            data.clear()  # Pillow keeps this list in a reference cycle, which is freed late.
             shown = colours
         file.write(b";")
     return count

@@ -33,7 +33,7 @@ class Logbook:
         self._found = path.read_bytes() if path.exists() else None
         self._earlier, self._header, self._delimiter = b"", list[str](), ","
         self._used_labels: set[str] = set()
-        self._episodes: list[tuple[int, bytes]] = []
+        self._episodes: list[tuple[int, bytes]] = []  # Each one's number of pairs, and its lines.
         self.earlier_pairs = self.earlier_episodes = 0
         if append and self._found:
             self._continue(self._found, load_demonstrations(path, sim))
@@ -54,7 +54,7 @@ class Logbook:
         self._write(self._episodes[:-1])
 
     def _write(self, episodes: list[tuple[int, bytes]]) -> None:
-        """With no new episode, the file is as we found it. Only what was written is counted."""
+        """Put these episodes after the earlier rows. With none, restore the file as it was."""
         content = (
             self._earlier + b"".join(rows for _, rows in episodes) if episodes else self._found
         )
@@ -68,7 +68,7 @@ class Logbook:
         self._episodes = episodes
 
     def _require_writable(self) -> None:
-        """Better now than after the first episode."""
+        """Fail before the person has played an episode that could not be saved."""
         probe = self.path.resolve().with_name(f".{self.path.name}.probe")
         try:
             probe.parent.mkdir(parents=True, exist_ok=True)
@@ -80,6 +80,7 @@ class Logbook:
             ) from None
 
     def _lines(self, episode: Demonstrations) -> bytes:
+        """An episode in the file's own layout, under a label that the file has not used."""
         rows, text = self._rows(episode), io.StringIO()
         if not self._header:
             self._header, self._earlier = list(rows[0]), f"{','.join(rows[0])}\n".encode()
@@ -134,6 +135,6 @@ class Logbook:
                 found = load_demonstrations(copy, self._sim)
             except ShailError:
                 return False
-        return np.array_equal(found.features, np.vstack([earlier.features, trial.features])) and (
-            np.array_equal(found.actions, np.append(earlier.actions, trial.actions))
-        )
+        both = Demonstrations.join([earlier, trial])
+        same_features = np.array_equal(found.features, both.features)
+        return same_features and np.array_equal(found.actions, both.actions)

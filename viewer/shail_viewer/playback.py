@@ -1,4 +1,4 @@
-"""Where a replay has got to, and the ways to move through it."""
+"""Where a replay has got to, and how to move through it."""
 
 from dataclasses import dataclass
 from math import ceil, floor
@@ -36,7 +36,7 @@ class Playback:
 
     @property
     def worst(self) -> int:
-        """The episode in which a trained policy had its lowest score, and then shaping reward."""
+        """The episode in which a trained policy had its lowest score. Shaping breaks ties."""
 
         def merit(index: int) -> tuple[float, float]:
             played = [(player, player.episodes[index]) for player in self.cast.judged]

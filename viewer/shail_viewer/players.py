@@ -1,4 +1,4 @@
-"""Who is on show: a panel's worth of facts for each player, from run folders alone."""
+"""The players that a replay shows side by side, read from run folders."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -30,11 +30,13 @@ class Player:
 
 @dataclass(frozen=True)
 class Cast:
+    """All the players of a replay, and its heading."""
+
     title: str
     about: str
     players: list[Player]
     judged: list[Player]
-    """Those whose worst episode is of interest."""
+    """The trained policies, whose results decide which episode is the worst."""
 
 
 def load_cast(folders: Sequence[Path]) -> Cast:

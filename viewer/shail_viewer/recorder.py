@@ -1,4 +1,4 @@
-"""Episodes that a person plays, one step at a time, and their way into the logbook."""
+"""Steps the episodes that a person plays, and adds each to the logbook."""
 
 from contextlib import suppress
 

@@ -13,6 +13,7 @@ from shail_viewer.playback import Playback
 MARGIN, GAP, HEADING, LANE = 16, 12, 46, 14
 PANEL_WIDTH = 290
 MOST_MARKS = 400
+"""Penalties marked on one lane of the timeline."""
 KEYS = (
     ("Space", "pause"),
     ("← →", "step"),

@@ -49,13 +49,13 @@ class Teaching:
         speed: float | None = None,
         turns: bool = False,
     ) -> "Teaching":
-        """With no speed to go by and no idle action, the simulator waits for each key."""
+        """From the flags of `shail record`. With no speed and no idle action, it takes turns."""
         environment = recorder.environment
         scene = choose_scene(environment, recorder.episode)
         idle, speed = idle or environment.idle_action, speed or scene.teaching_speed
-        resting = find_action(environment, idle) if idle else None
-        bound, turns = bind_keys(environment, keys, resting), turns or not (speed or idle)
-        return cls(recorder, scene, bound, resting, speed or USUAL_SPEED, turns)
+        idle_action = find_action(environment, idle) if idle else None
+        bindings, turns = bind_keys(environment, keys, idle_action), turns or not (speed or idle)
+        return cls(recorder, scene, bindings, idle_action, speed or USUAL_SPEED, turns)
 
     def handle(self, event: Event) -> None:
         if event.type == pygame.KEYDOWN and event.key in self.keys:
@@ -90,7 +90,7 @@ class Teaching:
             self._pressed, self.paused = action, False
 
     def _choice(self) -> int | None:
-        """None where the person must choose, because what would come by itself is illegal."""
+        """The action for this tick, or None if there is no legal one until a key is pressed."""
         taken = self.recorder.episode.actions
         unasked = self.idle if self.idle is not None else taken[-1] if taken else None
         wishes = [self._pressed, *(self.keys[key] for key in reversed(self._held)), unasked]

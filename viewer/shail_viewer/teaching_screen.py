@@ -33,9 +33,8 @@ def draw_teaching(surface: Surface, teaching: "Teaching") -> None:
 
     stage = FRect(MARGIN, HEADING, area.w - 2 * MARGIN - GAP - SIDE, area.h - HEADING - 74)
     with canvas.clipped(stage):
-        time = max(len(episode) - 1 + teaching.phase, 0) if len(episode) else 0
-        live = teaching.scene.draws_between_steps
-        teaching.scene.draw(canvas, stage, episode, time if live else len(episode), GREEN)
+        phase = teaching.phase if teaching.scene.draws_between_steps else 1
+        teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), GREEN)
     canvas.text(_prompt(teaching), (MARGIN, stage.bottom + 19), 14, AMBER, room=area.w - 2 * MARGIN)
 
     side = FRect(stage.right + GAP, HEADING, SIDE, stage.height)

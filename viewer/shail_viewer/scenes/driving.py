@@ -10,7 +10,7 @@ from math import ceil, floor
 import numpy as np
 from pygame import FRect
 
-from shail_viewer.canvas import AMBER, PAGE, RED, Canvas, Colour, Point, around, mix
+from shail_viewer.canvas import AMBER, RED, Canvas, Colour, Point, around, mix
 from shail_viewer.episode import Episode
 from shail_viewer.scenes.scene import Scene
 
@@ -114,7 +114,7 @@ class Highway(Scene):
             ("SHOULDER", shoulder, AMBER),
         ):
             if holds:
-                canvas.badge(words, (area.centerx, area.bottom - 16), fill, PAGE)
+                canvas.badge(words, (area.centerx, area.bottom - 16), fill)
                 break
 
 

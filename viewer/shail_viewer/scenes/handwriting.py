@@ -27,7 +27,7 @@ class Word(Scene):
         return (
             self.is_domain("handwriting", episode, scene=(1,), rare_bigram=())
             and self.environment.actions == tuple(ascii_lowercase)
-            and self.environment.feature_names[ROWS * COLUMNS - 1 :][:1] == ["pixel_15_7"]
+            and "pixel_15_7" in self.environment.feature_names[ROWS * COLUMNS - 1 : ROWS * COLUMNS]
             and len(episode) <= LONGEST_WORD
         )
 

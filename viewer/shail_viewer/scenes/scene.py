@@ -23,6 +23,7 @@ class Scene(ABC):
     teaching_speed: ClassVar[float | None] = None
     """Steps a second that a person can keep up with, where that is known."""
     draws_between_steps: ClassVar[bool] = False
+    """Whether things move smoothly from one step to the next."""
 
     @abstractmethod
     def suits(self, episode: Episode) -> bool: ...
@@ -34,6 +35,7 @@ class Scene(ABC):
         """`time` runs from 0 to the episode's length, and `colour` is the player's."""
 
     def is_domain(self, name: str, episode: Episode, **row_shapes: tuple[int, ...]) -> bool:
+        """Whether the environment has this name, and the episode has columns of these shapes."""
         columns = episode.columns
         return self.environment.name == name and all(
             column in columns and np.shape(columns[column][0]) == shape
