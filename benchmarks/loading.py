@@ -4,7 +4,6 @@ python benchmarks/loading.py [--env cartpole] [--pairs 1000000]
 """
 
 import argparse
-import subprocess
 import tempfile
 import time
 import timeit
@@ -14,10 +13,10 @@ from pathlib import Path
 import numpy as np
 
 import shail
-from processes import SHAIL, cost_of
+from processes import cost_of
 
 
-def time_loading(sim: "shail.Simulator", folder: Path) -> None:
+def time_loading(sim: shail.Simulator, folder: Path) -> None:
     demos = shail.load_demonstrations(folder / "pairs.csv", sim)
     np.savez(folder / "pairs.npz", obs=demos.features, actions=demos.actions)
     for path in folder / "pairs.csv", folder / "pairs.npz":
@@ -27,11 +26,7 @@ def time_loading(sim: "shail.Simulator", folder: Path) -> None:
         print(f"load {count:,} pairs from {path.name} ({megabytes:.0f} MB): {seconds:.2f} s")
 
 
-def time_training(env: str, folder: Path) -> None:
-    print("shail train:", cost_of("train", env, "--demos", "pairs.csv", "-o", "run", folder=folder))
-
-
-def time_prediction(sim: "shail.Simulator") -> None:
+def time_prediction(sim: shail.Simulator) -> None:
     """The median of 9 timings of 2,000 calls, for policies cloned from 100 pairs."""
     demos = sim.demonstrate(100)
     observation = demos.features[0].astype(np.float32)
@@ -45,13 +40,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--env", default="cartpole")
     parser.add_argument("--pairs", type=int, default=1_000_000)
-    arguments = parser.parse_args()
+    flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        demos = [*SHAIL, "demos", arguments.env, "--pairs", str(arguments.pairs), "-o", "pairs.csv"]
-        subprocess.run(demos, cwd=folder, check=True)
-        # First, while this process is small: a child's peak memory starts at its parent's.
-        time_training(arguments.env, Path(folder))
-        with shail.connect(arguments.env) as sim:
+        cost_of("demos", flags.env, "--pairs", flags.pairs, "-o", "pairs.csv", folder=folder)
+        print("shail train:", cost_of("train", flags.env, "--demos", "pairs.csv", folder=folder))
+        with shail.connect(flags.env) as sim:
             time_loading(sim, Path(folder))
             time_prediction(sim)
 

@@ -1,4 +1,4 @@
-"""Train in many processes at once against one server, and compare each run with its solo twin."""
+"""Train in many processes at once against one server, and compare each with the same run alone."""
 
 import argparse
 import json
@@ -13,6 +13,7 @@ import grpc
 from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
+from processes import SHAIL
 from shail.launch import Launch
 from shail_protocol.channels import Access
 
@@ -24,7 +25,7 @@ def start_learner(address: str, seed: int, folder: Path) -> "subprocess.Popen[by
     task = ["cartpole", "--features", "poly2"] if seed % 3 == 2 else [ENVIRONMENTS[seed % 3]]
     flags = ["--seed", str(seed), "--simulator", address, "-o", str(folder / str(seed))]
     flags += ["--max-steps", "30000", "--eval-episodes", "20"]
-    command = [sys.executable, "-m", "shail_cli", "train", *task, *flags]
+    command = [*SHAIL, "train", *task, *flags]
     return subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
 

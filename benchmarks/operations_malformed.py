@@ -21,7 +21,7 @@ from shail_protocol.channels import Access
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Episodes, LinearPolicies
 
-FITTING = {"OK", "INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION", "RESOURCE_EXHAUSTED"}
+EXPECTED = {"OK", "INVALID_ARGUMENT", "NOT_FOUND", "FAILED_PRECONDITION", "RESOURCE_EXHAUSTED"}
 COUNT = 3
 
 sizes = st.integers(0, 4) | st.integers(0, 2**32 - 1)
@@ -105,7 +105,7 @@ def send_malformed(address: str, requests: int) -> Counter[str]:
             replies = call(iter(sent), timeout=60)
             with suppress(grpc.RpcError):
                 list(replies)
-            assert replies.code().name in FITTING, replies.details()
+            assert replies.code().name in EXPECTED, replies.details()
             statuses[replies.code().name] += 1
 
         one_call()

@@ -23,6 +23,7 @@ from scipy.stats import linregress
 import shail
 from shail.actors import SimulatedExpert
 from shail_protocol.errors import SimulatorError
+from tables import print_header, print_row
 
 ENVIRONMENTS = "driving", "cartpole", "handwriting"
 SERVER = Path(__file__).with_name("probed_server.py")
@@ -61,7 +62,7 @@ def read_metric(url: str, name: str) -> float:
 
 
 def soak(address: str, url: str, seconds: float) -> None:
-    print("| Tenth |", " | ".join(FIGURES), "|\n" + "|---" * (1 + len(FIGURES)) + "|")
+    print_header("Tenth", *FIGURES)
     rows = []
     for tenth in range(1, SLICES + 1):
         deadline = time.monotonic() + seconds / SLICES
@@ -69,7 +70,7 @@ def soak(address: str, url: str, seconds: float) -> None:
             list(threads.map(partial(keep_busy, address, deadline), ENVIRONMENTS))
         time.sleep(0.5)  # Abandoned calls end.
         rows.append([read_metric(url, name) / unit for name, unit in FIGURES.values()])
-        print(f"| {tenth} |", " | ".join(f"{value:,.0f}" for value in rows[-1]), "|", flush=True)
+        print_row(tenth, *(f"{value:,.0f}" for value in rows[-1]))
     calls, *others = np.transpose(rows[SLICES // 2 - 1 :])
     print("\nGrowth for every 1,000 calls, over the second half:")
     for name, values in list(zip(list(FIGURES)[1:], others, strict=True))[:3]:

@@ -14,8 +14,10 @@ from pathlib import Path
 import numpy as np
 
 import shail
+from processes import serving
 from shail.experiments.curves import estimate
 from shail_protocol.plugins import load_code
+from tables import print_header, print_row
 
 EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 
@@ -34,16 +36,12 @@ def dispatch(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
 
 
 def node(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
-    command = ["node", str(EXAMPLES / "node" / "server.js"), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as server:
-        assert server.stdout
-        try:
-            with shail.connect("greenhouse", server.stdout.readline().split()[-1]) as sim:
-                for seed in seeds:
-                    demos = sim.demonstrate(10, seed=seed)
-                    yield shail.train(sim, demos, seed=seed, max_steps=max_steps)
-        finally:
-            server.terminate()
+    with (
+        serving("node", EXAMPLES / "node" / "server.js", "--port", 0) as (address, _),
+        shail.connect("greenhouse", address) as sim,
+    ):
+        for seed in seeds:
+            yield shail.train(sim, sim.demonstrate(10, seed=seed), seed=seed, max_steps=max_steps)
 
 
 def game(seeds: range, max_steps: int | None) -> Iterator[shail.Run]:
@@ -72,14 +70,13 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=10)
     parser.add_argument("--max-steps", type=int)
     flags = parser.parse_args()
-    print("| Example | Cloning | SHAIL | Gain |")
+    print_header("Example", "Cloning", "SHAIL", "Gain")
     for example in game, taxi, dispatch, node:
         results = [
             run.summary.results for run in example(range(1000, 1000 + flags.seeds), flags.max_steps)
         ]
         cloned, ours = (np.array([r[who].score for r in results]) for who in ("il", "policy"))
-        cells = (str(estimate(list(scores))) for scores in (cloned, ours, ours - cloned))
-        print(f"| {example.__name__} | {' | '.join(cells)} |", flush=True)
+        print_row(example.__name__, *(estimate(list(s)) for s in (cloned, ours, ours - cloned)))
 
 
 if __name__ == "__main__":

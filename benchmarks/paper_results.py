@@ -18,6 +18,7 @@ from shail.experiments.description import PAPER
 from shail.experiments.folder import RESULTS, read_results
 from shail.experiments.jobs import Row
 from shail.experiments.plots import LEVELS, save_curves
+from tables import print_header, print_row
 
 Results = dict[str, list[Row]]
 Line = Sequence[object]
@@ -27,7 +28,7 @@ NEAR = 0.02
 
 
 class Claim(NamedTuple):
-    """That `first` less `second` is as `expected`. SHAIL and IL stand for either implementation."""
+    """That `first` is as `expected` against `second`. SHAIL and IL mean either implementation."""
 
     text: str
     experiment: str
@@ -103,7 +104,7 @@ def verdict(claim: Claim, results: Results, methods: dict[str, str]) -> str:
     names = methods[claim.first], methods[claim.second]
     sources = claim.experiment, claim.second_experiment or claim.experiment
     sides = [cells(results[s], name, claim.measure) for s, name in zip(sources, names, strict=True)]
-    for k in 0, 1:
+    for k in 0, 1:  # `rl` and the expert have one result, which stands for every cell.
         if names[k] in LEVELS and sides[k]:
             sides[k] = dict.fromkeys(sides[1 - k], float(np.mean(list(sides[k].values()))))
     gap = gaps(sides[0], sides[1], claim.where)
@@ -186,9 +187,10 @@ def theorem(points: Sequence[bound.Point]) -> Iterator[Line]:
 
 def print_table(title: str, lines: Iterable[Line]) -> None:
     header, *body = lines
-    print(f"## {title}\n")
-    for line in header, ["---"] * len(header), *body:
-        print("|", " | ".join("" if cell is None else str(cell) for cell in line), "|")
+    print(f"## {title}")
+    print_header(*header)
+    for line in body:
+        print_row(*line)
     print()
 
 

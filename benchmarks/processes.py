@@ -25,14 +25,14 @@ class Unavailable(Exception):
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
-    """The peak resident memory of the process and its children together."""
+    """The peak resident memory of the process and its descendants together."""
 
     def __str__(self) -> str:
         return f"{self.seconds:.1f} s, {self.megabytes:.0f} MB"
 
 
 def cost_of(*arguments: object, folder: Path | str = ".", **variables: str) -> Cost:
-    """Of `shail` with these arguments and environment variables."""
+    """Run `shail` with these arguments and environment variables, and exit if it fails."""
     cost, finished = _run([*SHAIL, *arguments], folder, variables)
     if finished.returncode:
         sys.exit(f"shail {arguments[0]} failed.\n{finished.stderr}")
@@ -51,6 +51,21 @@ def run_peer(
         print(finished.stderr, file=sys.stderr)
         raise Unavailable(f"{script} failed")
     return cost, json.loads(finished.stdout.splitlines()[-1])
+
+
+@contextmanager
+def serving(*command: object) -> Iterator[tuple[str, psutil.Process]]:
+    """Run a server whose first line ends with its address. Gives that, and its process."""
+    words = list(map(str, command))
+    with psutil.Popen(
+        words, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
+        try:
+            if not (line := server.stdout.readline()):
+                sys.exit(f"This did not start. Run it to see why: {' '.join(words)}")
+            yield line.split()[-1], server
+        finally:
+            server.terminate()
 
 
 @contextmanager
@@ -80,6 +95,7 @@ def _run(
         output = threads.submit(child.communicate)
         while wait([output], timeout=0.1).not_done:
             with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_info().rss for p in (child, *child.children())))
+                family = child, *child.children(recursive=True)
+                peak = max(peak, sum(process.memory_info().rss for process in family))
     cost = Cost(time.perf_counter() - started, peak / 1e6)
     return cost, subprocess.CompletedProcess(words, child.returncode, *output.result())

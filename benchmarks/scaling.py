@@ -5,21 +5,21 @@ python benchmarks/scaling.py [commands] [python] [episodes] [--pairs 100] [--fea
 
 import argparse
 import json
-import subprocess
 import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import psutil
 
 import adjustable
 import shail
-from processes import SHAIL, Cost, cost_of
+from processes import SHAIL, Cost, cost_of, serving
+from shail.export import export_onnx
+from tables import print_header, print_row
 
 SEED = 1000
 EXPERT = "adjustable:expert"
@@ -65,8 +65,9 @@ def commands(size: Size, folder: Path) -> Costs:
     ]
     for line in lines:
         yield f"shail {line[0]}", cost_of(*line)
-    with serving(task) as (address, cost):
-        yield "shail serve", cost
+    started = time.perf_counter()
+    with serving(*SHAIL, "serve", *task, "--port=0") as (address, server):
+        yield "shail serve", Cost(time.perf_counter() - started, server.memory_info().rss / 1e6)
         yield "shail check", cost_of("check", address)
 
 
@@ -87,22 +88,8 @@ def experiment_file(size: Size, folder: Path) -> Path:
     return path
 
 
-@contextmanager
-def serving(task: list[str]) -> Iterator[tuple[str, Cost]]:
-    """A server's address, and what it had cost by the time that it listened."""
-    started, line = time.perf_counter(), [*SHAIL, "serve", *task, "--port=0"]
-    with subprocess.Popen(line, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as server:
-        assert server.stdout
-        try:
-            address = server.stdout.readline().decode().split()[-1]
-            resident = psutil.Process(server.pid).memory_info().rss
-            yield address, Cost(time.perf_counter() - started, resident / 1e6)
-        finally:
-            server.terminate()
-
-
 def python(size: Size, folder: Path) -> Costs:
-    from shail.export import export_onnx
+    """Each public call, in this process."""
 
     def connect() -> shail.Simulator:
         return shail.connect(adjustable.NAME, options=size.options)
@@ -143,7 +130,7 @@ def python(size: Size, folder: Path) -> Costs:
 
 
 def cost_of_call(call: Callable[[], object]) -> Cost:
-    """Tracing memory slows a call down, so it is timed apart, once that has warmed it up."""
+    """The first call traces memory, which is slow, and warms up. Later ones are timed."""
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1]
@@ -183,16 +170,6 @@ def print_many_episodes() -> None:
             )
             ratios = f"{many.seconds / few.seconds:.1f} / {many.megabytes / few.megabytes:.1f}"
             print_row(f"{name}, horizon {horizon}", few, many, ratios)
-
-
-def print_header(*titles: str) -> None:
-    print()
-    print_row(*titles)
-    print("|---" * len(titles) + "|")
-
-
-def print_row(*cells: object) -> None:
-    print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
 def main() -> None:

@@ -19,6 +19,7 @@ from shail.experiments.description import find_file
 from shail.experiments.folder import RESULTS, read_results
 from shail.feature_maps import with_constant
 from shail.likelihood import Pairs
+from tables import print_row
 
 SEEDS = range(1000, 1020)
 """The solver was tuned on seeds below 100."""
@@ -75,7 +76,7 @@ def frugal(folder: Path) -> None:
         cells = (
             [estimate(list(column)) for column in (*both.T, both @ [1, -1])] if len(both) else []
         )
-        print(f"| {name} | {steps:,} | {len(both)} | {' | '.join(map(str, cells))} |", flush=True)
+        print_row(name, f"{steps:,}", len(both), *cells)
 
 
 def _random_score(experiment: str) -> float:
@@ -115,11 +116,9 @@ def optimum(folder: Path) -> None:
 
 
 def _shortfall(sim: shail.Simulator, count: int, noise: float, seed: int) -> float:
-    shown, rng, actions = (
-        sim.demonstrate(count, seed=seed),
-        np.random.default_rng(seed),
-        len(sim.environment.actions),
-    )
+    """How far L* lies below what conjugate gradients reach, in units of δ."""
+    shown, actions = sim.demonstrate(count, seed=seed), len(sim.environment.actions)
+    rng = np.random.default_rng(seed)
     labels = np.where(rng.random(count) < noise, rng.integers(actions, size=count), shown.actions)
     demos = shail.Demonstrations(shown.features, labels)
     run = shail.train(sim, demos, method="il", reference="max-likelihood", eval_episodes=0)
@@ -150,6 +149,8 @@ def main() -> None:
     parser.add_argument("sections", nargs="*", help=", ".join(s.__name__ for s in SECTIONS))
     parser.add_argument("--folder", type=Path, default=Path("runs/paper"))
     flags = parser.parse_args()
+    if unknown := set(flags.sections) - {section.__name__ for section in SECTIONS}:
+        parser.error(f"There is no section {min(unknown)}. See --help.")
     for section in SECTIONS:
         if section.__name__ in flags.sections or not flags.sections:
             print(f"\n## {section.__doc__}", flush=True)

@@ -5,8 +5,6 @@ python benchmarks/viewer.py [--frames 600] [--long 5000]
 
 import argparse
 import os
-import subprocess
-import sys
 import tempfile
 import time
 from dataclasses import replace
@@ -15,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 import shail
+from processes import cost_of
 from shail.replays import Replay
 from shail.report import render_report
 from shail_protocol.episodes import Rollouts
@@ -24,15 +23,6 @@ from shail_viewer.watching import Watching
 
 # isort: split
 import pygame
-
-PEAK_MEMORY = """
-import os, subprocess, sys
-process = subprocess.Popen(sys.argv[1:], stdout=subprocess.DEVNULL)
-_, status, usage = os.wait4(process.pid, 0)
-print(usage.ru_maxrss)
-sys.exit(os.waitstatus_to_exitcode(status))
-"""
-"""Run from a small process, since a child's peak memory starts at its parent's."""
 
 
 def time_frames(run: shail.Run, size: tuple[int, int], frames: int) -> None:
@@ -66,9 +56,8 @@ def stretched(run: shail.Run, steps: int) -> shail.Run:
 def measure_film(run: shail.Run, steps: int, suffix: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         stretched(run, steps).save(Path(folder, "run"))
-        view = [sys.executable, "-m", "shail_cli", "view", "run", "--save", f"film.{suffix}"]
-        peak = subprocess.check_output([sys.executable, "-c", PEAK_MEMORY, *view], cwd=folder)
-    print(f"{suffix} of {steps:,} {run.summary.env} steps: peak memory {int(peak) / 1024:.0f} MB")
+        cost = cost_of("view", "run", "--save", f"film.{suffix}", folder=folder)
+    print(f"{suffix} of {steps:,} {run.summary.env} steps: peak memory {cost.megabytes:.0f} MB")
 
 
 def time_report(run: shail.Run) -> None:

@@ -17,7 +17,8 @@ from serving import BENCHMARKS, SHAIL, address_of, eventually, port_of, process
 from shail_protocol.errors import ShailError, SimulatorError
 
 
-def test_a_server_from_start_to_sigterm(cli):
+def test_a_server_from_start_to_sigterm(cli, monkeypatch):
+    monkeypatch.syspath_prepend(BENCHMARKS)
     read_metric = runpy.run_path(str(BENCHMARKS / "operations_soak.py"))["read_metric"]
     command = *SHAIL, "serve", "cartpole", "--port", 0, "--metrics-port", 0
     with process(*command) as server:
