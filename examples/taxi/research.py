@@ -27,7 +27,7 @@ def progress(steps: Steps) -> Floats:
 def hill_climb(problem: Problem) -> Iterator[Floats]:
     """A solver: try random neighbours, and keep the best one that is feasible."""
     best = problem.fits.reference_weights
-    while not problem.feasible(best):  # On separable pairs, surer is likelier.
+    while not problem.feasible(best):  # On separable pairs, larger weights raise the likelihood.
         best = 2 * best
     for _ in range(20):
         yield best
