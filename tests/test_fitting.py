@@ -12,7 +12,7 @@ from sklearn.metrics import log_loss
 from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.preprocessing import PolynomialFeatures
 
-from shail import cloning
+from shail import ShailError, cloning
 from shail.basis import fit_basis
 from shail.feature_maps import Poly2, Rbf, with_constant
 from shail.likelihood import Pairs
@@ -183,3 +183,11 @@ def test_merged_pairs_give_the_same_likelihood_gradient_and_accuracy(masked):
         strict=True,
     ):
         np.testing.assert_allclose(ours, theirs)
+
+
+@pytest.mark.parametrize(("kind", "size"), [("linear", 1e200), ("poly2", 1e140), ("poly2", 1e200)])
+def test_a_feature_that_runs_away_is_named_and_not_left_to_overflow(cartpole, kind, size):
+    features = cartpole.demonstrate(20).features
+    basis = fit_basis(kind, cartpole.environment, features, np.random.default_rng(0))
+    with pytest.raises(ShailError, match="runs away"):
+        basis(features * size)

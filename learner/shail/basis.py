@@ -15,10 +15,12 @@ from shail.encoding import Encoding
 from shail.feature_maps import Poly2, Rbf
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats
-from shail_protocol.errors import LimitError
+from shail_protocol.errors import LimitError, ShailError
 
 MOST_NUMBERS = 10**8
 """Pairs times inputs: 800 MB."""
+LARGEST_INPUT = 1e100
+"""Beyond this, sums of squares could overflow."""
 MOST_CENTRES = 2500
 LINEAR_SHARE = 0.25
 
@@ -33,8 +35,17 @@ class Basis:
     """How far each input but the constant can range, where the simulator declares that."""
 
     def __call__(self, features: Floats) -> Floats:
-        width = self.mixing.shape[0]
-        return by_blocks(lambda rows: self.encoding(rows) @ self.mixing, features, width)
+        with np.errstate(over="ignore", invalid="ignore"):
+            inputs = by_blocks(self._mixed, features, self.mixing.shape[0])
+        if not -LARGEST_INPUT < inputs.min() <= inputs.max() < LARGEST_INPUT:
+            raise ShailError(
+                f"A feature has reached {np.abs(features).max():.3g}, too far beyond the "
+                "demonstrations to compute with. Bound it, or end the episode when it runs away."
+            )
+        return inputs
+
+    def _mixed(self, features: Floats) -> Floats:
+        return np.asarray(self.encoding(features) @ self.mixing)
 
     def fold(self, weights: Floats) -> Floats:
         """From weights (..., inputs) in this basis to weights on the bare encoding."""
