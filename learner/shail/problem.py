@@ -17,6 +17,8 @@ from shail.seeds import Series, generator
 from shail.simulator import Simulator
 from shail_protocol.episodes import Floats, Integers, Rollouts, Seeds
 
+FEW_STEPS, FEW_EPISODES = 25_000, 50
+
 
 class Experience(NamedTuple):
     """The decisions of some episodes, one episode after another, and what each one earned."""
@@ -85,6 +87,12 @@ class Problem:
     def decisions(self) -> float:
         """The most that a policy makes in one episode."""
         return self.simulator.environment.horizon / self.repeat
+
+    @property
+    def is_hurried(self) -> bool:
+        """Whether the limit on steps is so low that a quick gain beats a sturdy one."""
+        horizon = self.simulator.environment.horizon
+        return self.budget.max_steps < max(FEW_STEPS, FEW_EPISODES * horizon)
 
     def feasible(self, weights: Floats) -> bool:
         return bool(self.pairs.log_likelihood(weights) >= self.floor)

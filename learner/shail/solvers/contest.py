@@ -1,6 +1,7 @@
 """Keep the best policy so far, and give it up only for a gain that fresh episodes confirm."""
 
 from enum import Enum
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
@@ -10,8 +11,18 @@ from shail.solvers.admissible import Admissible
 from shail.solvers.outlook import Outlook
 from shail_protocol.episodes import Floats, Seeds
 
-ROUNDS = 4, 8, 16, 32, 64
-"""Episodes played by the end of each round."""
+
+class Rounds(NamedTuple):
+    """The episodes played by the end of each round."""
+
+    first: int
+    second: int
+    third: int
+    fourth: int
+    last: int
+
+
+ROUNDS = Rounds(4, 8, 16, 32, 64)
 SHORT_EPISODE = 50
 """Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
 EARLY_Z, FINAL_Z = 3.0, 1.65
@@ -27,24 +38,29 @@ class Entrant:
 
     def __init__(self, problem: Problem, seeds: Seeds, weights: Floats) -> None:
         self._problem, self._seeds, self.weights = problem, seeds, weights
-        self.known, self._steps = np.empty(0), 0
+        self.so_far, self._steps = np.empty(0), 0
 
     def returns(self, count: int) -> Floats:
-        if count > len(self.known):
+        if count > len(self.so_far):
             problem, before = self._problem, self._problem.budget.steps
-            more = problem.returns(self.weights[None], self._seeds[len(self.known) : count])
-            self.known = np.append(self.known, more)
+            more = problem.returns(self.weights[None], self._seeds[len(self.so_far) : count])
+            self.so_far = np.append(self.so_far, more)
             self._steps += problem.budget.steps - before
-        return self.known[:count]
+        return self.so_far[:count]
 
     def cost(self, count: int) -> float:
         """About how many more steps it would take to know so many episodes."""
-        return max(count - len(self.known), 0) * self._steps / len(self.known)
+        return max(count - len(self.so_far), 0) * self._steps / len(self.so_far)
 
-    def rounds(self) -> list[int]:
-        self.returns(ROUNDS[0])
-        multiple = max(SHORT_EPISODE * len(self.known) // self._steps, 1)
-        return [count * multiple for count in ROUNDS]
+    @property
+    def ends_early(self) -> bool:
+        """Whether any of its episodes so far was over before the horizon."""
+        return self._steps < len(self.so_far) * self._problem.simulator.environment.horizon
+
+    def rounds(self) -> Rounds:
+        self.returns(ROUNDS.first)
+        multiple = max(SHORT_EPISODE * len(self.so_far) // self._steps, 1)
+        return Rounds(*(count * multiple for count in ROUNDS))
 
 
 class Outcome(Enum):
@@ -58,31 +74,31 @@ class Contest:
 
     def __init__(self, problem: Problem, admissible: Admissible, start: Floats) -> None:
         self.problem, self.admissible, self.outlook = problem, admissible, Outlook(problem)
-        self._seeds = problem.fresh_seeds(ROUNDS[-1] * SHORT_EPISODE)
+        self._seeds = problem.fresh_seeds(ROUNDS.last * SHORT_EPISODE)
         self.start = self.champion = self._enter(start)
 
     @property
     def found(self) -> Found:
-        known = self.champion.known
+        known = self.champion.so_far
         return Found(self.champion.weights, float(known.mean()) if len(known) else None)
 
     def open(self) -> None:
-        """Play the start's first round now, so that a limit on steps need spare only one more."""
+        """Play the start's first round, so that a last contest costs only the challenger's."""
         self.start.rounds()
 
-    def challenge(self, weights: Floats, favoured: bool) -> bool:
+    def challenge(self, weights: Floats, wins_ties: bool) -> bool:
         """Whether these weights gain, and so are the champion.
 
-        A `favoured` challenger is the champion if it is merely level, though that is no gain.
+        One that `wins_ties` is the champion if it is merely level, though that is no gain.
         """
         # Rounding can leave a projection outside, where survey and pairs differ vastly in scale.
         if not self.admissible.contains(weights):
             return False
         challenger = self._enter(weights)
-        if not favoured and self._shares_the_failures(challenger):
+        if not wins_ties and self._mends_no_failure(challenger):
             return False
-        outcome = self._play(challenger, favoured)
-        if outcome is Outcome.GAIN or (favoured and outcome is Outcome.LEVEL):
+        outcome = self._play(challenger, wins_ties)
+        if outcome is Outcome.GAIN or (wins_ties and outcome is Outcome.LEVEL):
             self.champion = challenger
         return outcome is Outcome.GAIN
 
@@ -91,7 +107,7 @@ class Contest:
         if not self.admissible.contains(weights):
             return
         modest = self._enter(weights)
-        count = modest.rounds()[3]
+        count = modest.rounds().fourth
         first, kept, whole = (e.returns(count).mean() for e in (self.start, modest, self.champion))
         if kept - first > max(whole - first, 0) / 3:
             self.champion = modest
@@ -102,16 +118,16 @@ class Contest:
     def _enter(self, weights: Floats) -> Entrant:
         return Entrant(self.problem, self._seeds, self.admissible.scaled_to_floor(weights))
 
-    def _shares_the_failures(self, challenger: Entrant) -> bool:
-        """Where the champion seldom misses the ceiling, try a challenger on those first."""
-        known = self.champion.known
+    def _mends_no_failure(self, challenger: Entrant) -> bool:
+        """Whether the champion seldom fails, and the challenger does no better where it does."""
+        known = self.champion.so_far
         failed = np.flatnonzero(~self.outlook.reaches_ceiling(known))
-        if len(known) < ROUNDS[2] or not 0 < len(failed) <= SELDOM * len(known):
+        if len(known) < ROUNDS.third or not 0 < len(failed) <= SELDOM * len(known):
             return False
         again = self.problem.returns(challenger.weights[None], self._seeds[failed])
         return bool(again.sum() <= known[failed].sum())
 
-    def _play(self, challenger: Entrant, favoured: bool) -> Outcome:
+    def _play(self, challenger: Entrant, wins_ties: bool) -> Outcome:
         """Play rounds of twice as many episodes each time, until the outcome is clear."""
         champion = self.champion
         rounds = min(champion.rounds(), challenger.rounds())
@@ -121,22 +137,22 @@ class Contest:
             gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
 
             next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
-            cut_short = count < rounds[-1] and next_cost > self.problem.budget.left
-            flawless = count >= rounds[3] and self.outlook.reaches_ceiling(ours).all()
-            last = count == rounds[-1] or cut_short or flawless
-            if gain > _bar(count, rounds[-1], cut_short) * error:
+            cut_short = count < rounds.last and next_cost > self.problem.budget.left
+            flawless = count >= rounds.fourth and self.outlook.reaches_ceiling(ours).all()
+            last = count == rounds.last or cut_short or flawless
+            if gain > _bar(count, rounds.last, cut_short) * error:
                 return Outcome.GAIN
-            if last and gains.min() >= 0 < gain:
+            if last and gains.min() >= 0 and gain > 0:
                 return Outcome.GAIN
-            if gain < -error * (1 if count < rounds[2] else 0.5):
+            if gain < -error * (1 if count < rounds.third else 0.5):
                 return Outcome.LOSS
 
-            identical = not gains.any() and count >= len(champion.known)
-            negligible = gain + error < NEGLIGIBLE * self.outlook.span and count > rounds[0]
+            identical = not gains.any() and count >= len(champion.so_far)
+            negligible = gain + error < NEGLIGIBLE * self.outlook.span and count > rounds.first
             if (
                 last
                 or identical
-                or (favoured and negligible and self.is_near_ceiling(champion.known))
+                or (wins_ties and negligible and self.is_near_ceiling(champion.so_far))
             ):
                 break
         return Outcome.LEVEL if gain >= 0 else Outcome.LOSS

@@ -1,4 +1,4 @@
-"""Cross-entropy search among admissible weights. It needs no gradient, but few dimensions."""
+"""Cross-entropy search among admissible weights. It needs no gradient, but few free weights."""
 
 from collections.abc import Iterator
 from itertools import count
@@ -14,12 +14,12 @@ WIDE, NARROW = 1.4, 0.3
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
 POPULATION = 64
-LONGEST_ROUND = 4
+MOST_GENERATIONS = 4
 """The most generations between two proposals."""
 _DRAWS, _MOST_PAIRS = 512, 1000
 
 
-def dimensions(weights: Floats) -> int:
+def free_weights(weights: Floats) -> int:
     """Adding the same row to every action changes nothing, so one row is not free."""
     return weights[1:].size
 
@@ -31,7 +31,8 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     size is measured on the states of the survey.
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
-    yield simplest
+    if not space.problem.is_hurried:  # Or else it is only the first candidate.
+        yield simplest
     yield from cross_entropy_search(space, simplest, WIDE)
 
 
@@ -41,9 +42,9 @@ def cross_entropy_search(
     """Yield the mean of the elite, every few generations."""
     admissible = space.admissible.thinned(_MOST_PAIRS, start)
     mean = start - start.mean(axis=0)
-    length, elite_count = np.linalg.norm(mean) or 1.0, 3 + dimensions(start) // 3
-    covariance = np.eye(start.size) * (spread * length) ** 2 / dimensions(start)
-    round_length = min(1 + dimensions(start) // 4, LONGEST_ROUND)  # More dimensions move slower.
+    length, elite_count = np.linalg.norm(mean) or 1.0, 3 + free_weights(start) // 3
+    covariance = np.eye(start.size) * (spread * length) ** 2 / free_weights(start)
+    interval = min(1 + free_weights(start) // 4, MOST_GENERATIONS)  # More weights move slower.
 
     for generation in count(1):
         candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
@@ -54,11 +55,11 @@ def cross_entropy_search(
             candidates *= length / np.where(lengths > 0, lengths, length)
         values, last_call = space.returns(candidates, wave=elite_count)
 
-        shares = _elite_shares(values, elite_count, greedy=space.hurried)
+        shares = _elite_shares(values, elite_count, greedy=space.problem.is_hurried)
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
-        if last_call or generation % round_length == 0:
+        if last_call or generation % interval == 0:
             yield mean
 
 

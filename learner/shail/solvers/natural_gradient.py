@@ -30,18 +30,18 @@ class Manner(NamedTuple):
 USUAL, STALLED = Manner(0.2, 2000, 0.003, 4), Manner(0.45, 3000, 0.01, 2)
 DRAWING = Manner(0.1, 2000, 0.03, 2)
 """For a policy that will draw its actions: it explores by itself, and its returns are noisy."""
-BATCHES_A_ROUND = 4
+BATCHES_A_PROPOSAL = 4
 STEP_KL = 0.3
 
 
 def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]:
-    """Take a step after each batch, and yield the mean weights of each round."""
+    """Take a step after each batch, and propose the mean weights of every few batches."""
     weights, critics = start, (Critic(*start.shape), Critic(*start.shape))
     while True:
         manner = STALLED if space.stalled else USUAL
         share, steps, ridge, caution = DRAWING if space.problem.sample else manner
         visited = []
-        for _ in range(BATCHES_A_ROUND):
+        for _ in range(BATCHES_A_PROPOSAL):
             temperature = exploring_temperature(space.states.logits(weights), share)
             if space.problem.sample:  # It is judged at temperature 1, so never explore less.
                 temperature = max(temperature, 1.0)

@@ -22,7 +22,8 @@ class Outlook:
         Nothing reaches a ceiling below 0, since a shorter episode would earn more. And if every
         reward so far was 0, the first may be yet to be found.
         """
-        return (returns >= self.ceiling - share * self.span) & (self.ceiling >= 0 < self.span)
+        is_real = self.ceiling >= 0 and self.span > 0
+        return (returns >= self.ceiling - share * self.span) & is_real
 
     def note_returns(self, returns: Floats) -> None:
         self._lowest = min(self._lowest, returns.min())

@@ -1,4 +1,4 @@
-"""A guess that costs next to no steps: the linear-quadratic regulator most like the teacher.
+"""A guess that needs only the survey: the linear-quadratic regulator most like the teacher.
 
 Where features move linearly, the survey gives a model of them, and a regulator on that model is a
 linear policy (Bertsekas, Dynamic Programming and Optimal Control, volume 1). It knows nothing of
@@ -18,12 +18,12 @@ from shail_protocol.episodes import Floats
 MOST_UNEXPLAINED = 0.1
 """The share of the variance of an input's change that a model may miss."""
 STEPS_A_COEFFICIENT = 5
-COSTS, GOALS, BEST = 16, 64, 8
+COST_DRAWS, GOALS_A_COST, KEPT = 16, 64, 8
 """So many goals are tried under each of so many costs, and the best few are averaged."""
 GOAL_SPREAD = 6.0
 """Around the demonstrated states. Whitened, that is a quarter of a feature's declared range."""
-SURENESS = 300
-"""Weights this long reach the floor if they get the pairs right, so projecting turns them least."""
+GUESS_NORM = 300
+"""Large enough to reach the floor, so that projecting the guess hardly turns it."""
 _MOST_PAIRS = 1000
 
 
@@ -34,9 +34,9 @@ class Dynamics(NamedTuple):
     pushes: Floats  # (actions, inputs)
 
 
-def regulate(space: Workspace, start: Floats) -> Iterator[Floats]:
-    """One proposal at most: it takes a linear model that fits and, unless steps are short, a
-    regulator that is within a pair of admissible.
+def guess_regulator(space: Workspace, start: Floats) -> Iterator[Floats]:
+    """One proposal at most: it takes a linear model that fits and, except in a hurry, a regulator
+    that is within one pair of the accuracy required.
 
     Nobody knows the teacher's goal, or what it costs to be far from that in each input. So draw
     both, and average the regulators that get most pairs right.
@@ -46,19 +46,23 @@ def regulate(space: Workspace, start: Floats) -> Iterator[Floats]:
         return
     pairs = space.admissible.thinned(_MOST_PAIRS, start).pairs
     centre, discount = pairs.inputs[:, :-1].mean(axis=0), 1 - 1 / space.problem.decisions
-    costs = space.rng.lognormal(size=(COSTS, len(centre)))
-    goals = space.rng.normal(centre, GOAL_SPREAD, (COSTS, GOALS, len(centre)))
+    costs = space.rng.lognormal(size=(COST_DRAWS, len(centre)))
+    goals = space.rng.normal(centre, GOAL_SPREAD, (COST_DRAWS, GOALS_A_COST, len(centre)))
     try:
-        guesses = np.concatenate(
-            [regulators(dynamics, *drawn, discount) for drawn in zip(costs, goals, strict=True)]
-        )
+        with np.errstate(all="ignore"):
+            drawn = zip(costs, goals, strict=True)
+            guesses = np.concatenate([regulators(dynamics, *each, discount) for each in drawn])
     except (LinAlgError, ValueError):  # SciPy raises either where the model cannot be steered.
         return
     lengths = np.linalg.norm(guesses[..., :-1], axis=(1, 2), keepdims=True)
     right = pairs.agreement(guesses).sum(axis=-1)
     like_the_teacher = right.max() + 1 >= space.admissible.least_accuracy * len(pairs)
-    if lengths.all() and (like_the_teacher or space.hurried):
-        yield SURENESS * (guesses / lengths)[right >= np.sort(right)[-BEST]].mean(axis=0)
+    if (
+        np.isfinite(lengths).all()
+        and lengths.all()
+        and (like_the_teacher or space.problem.is_hurried)
+    ):
+        yield GUESS_NORM * (guesses / lengths)[right >= np.sort(right)[-KEPT]].mean(axis=0)
 
 
 def fit_dynamics(experience: Experience, actions: int) -> Dynamics | None:
@@ -69,6 +73,7 @@ def fit_dynamics(experience: Experience, actions: int) -> Dynamics | None:
     if len(rows) < STEPS_A_COEFFICIENT * causes.shape[1] or len(set(taken[rows])) < actions:
         return None
     changes = inputs[rows + 1] - inputs[rows]
+    # The actions' columns sum to 0, so the solution of least norm has pushes that do too.
     effects = np.asarray(np.linalg.lstsq(causes, changes)[0], np.float64)
     unexplained = (causes @ effects - changes).var(axis=0)
     if (unexplained > MOST_UNEXPLAINED * changes.var(axis=0) + 1e-12).any():
@@ -79,8 +84,9 @@ def fit_dynamics(experience: Experience, actions: int) -> Dynamics | None:
 def regulators(dynamics: Dynamics, costs: Floats, goals: Floats, discount: float) -> Floats:
     """For each goal, weights for the action that leaves the least Σₜ discountᵗ·costs·(φₜ − goal)².
 
-    With the goal appended to φ, that sum is φᵀ·P·φ, where P solves Riccati's equation. Between
-    actions it differs only by a linear function of φ.
+    Later actions are treated as any mix of the pushes, at a cost of its square. With the goal
+    appended to φ, the sum is then φᵀ·P·φ, where P solves Riccati's equation. Between actions it
+    differs only by a linear function of φ.
     Shapes: costs (inputs − 1,), goals (goals, inputs − 1), result (goals, actions, inputs).
     """
     size = len(costs)

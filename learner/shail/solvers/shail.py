@@ -6,22 +6,24 @@ from itertools import islice
 from shail.problem import Found, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.contest import Contest
-from shail.solvers.cross_entropy import cross_entropy_search, dimensions, search_from_simplest
+from shail.solvers.cross_entropy import cross_entropy_search, free_weights, search_from_simplest
 from shail.solvers.natural_gradient import exploring_temperature, natural_gradient_ascent
-from shail.solvers.regulator import regulate
-from shail.solvers.stopping import has_little_to_show, is_close_enough, is_decided
+from shail.solvers.regulator import guess_regulator
+from shail.solvers.stopping import is_close_enough, is_decided, should_retreat_halfway
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats
 
 Search = Callable[[Workspace, Floats], Iterator[Floats]]
 """Given weights to start from, a search proposes better ones."""
 
-FEW_DIMENSIONS, MANY_DIMENSIONS = 20, 60
-"""Searches that need no gradient go first up to the one, and are left out beyond the other."""
+FEW_WEIGHTS = 20
+"""With up to so many free weights, the searches that need no gradient go first."""
+MANY_WEIGHTS = 60
+"""With more, they are left out."""
 PATIENCE = 3
 """A search is stopped when this many of its proposals in a row have gained nothing."""
 MOST_PROPOSALS = 25
-MOST_RESTARTS = 2
+MOST_PASSES = 2
 
 
 def solve(problem: Problem) -> Iterator[Found]:
@@ -32,18 +34,19 @@ def solve(problem: Problem) -> Iterator[Found]:
     yield contest.found
     contest.open()
 
-    if dimensions(start) <= FEW_DIMENSIONS:
-        yield from _improve(contest, regulate)
+    if free_weights(start) <= FEW_WEIGHTS:
+        if contest.start.ends_early or not problem.is_hurried:
+            yield from _improve(contest, guess_regulator)
         yield from _improve(contest, search_from_simplest)
 
-    if dimensions(start) <= MANY_DIMENSIONS:
-        for _ in range(MOST_RESTARTS):
+    if free_weights(start) <= MANY_WEIGHTS:
+        for _ in range(MOST_PASSES):
             yield from _improve(contest, natural_gradient_ascent, until=is_close_enough)
             if is_close_enough(contest) or not (yield from _improve(contest, cross_entropy_search)):
                 break
     else:
         yield from _improve(contest, natural_gradient_ascent, until=is_close_enough)
-        if has_little_to_show(contest):
+        if should_retreat_halfway(contest):
             contest.settle_for((contest.start.weights + contest.champion.weights) / 2)
             yield contest.found
 
@@ -62,10 +65,10 @@ def _improve(
     has_gained, failures = False, 0
     for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
         challenger = space.admissible.project(proposal, member=whiten(contest.champion.weights))
-        gained = contest.challenge(restore(challenger), favoured=has_gained)
+        gained = contest.challenge(restore(challenger), wins_ties=has_gained)
         yield contest.found
         has_gained, failures = has_gained or gained, 0 if gained else failures + 1
-        space.stalled = not gained and not contest.is_near_ceiling(contest.champion.known)
+        space.stalled = not gained and not contest.is_near_ceiling(contest.champion.so_far)
         if until(contest) or failures == PATIENCE or (failures and is_decided(contest)):
             break
     return has_gained

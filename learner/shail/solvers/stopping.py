@@ -18,12 +18,14 @@ def is_decided(contest: Contest) -> bool:
     champion, outlook = contest.champion, contest.outlook
     if contest.problem.budget.steps < LEAST_STEPS:
         return False
-    *first_rounds, fourth = champion.rounds()[:4]
-    if not all(contest.is_near_ceiling(champion.returns(n)) for n in first_rounds):
+    rounds = champion.rounds()
+    if not all(contest.is_near_ceiling(champion.returns(count)) for count in rounds[:3]):
         return False
-    reached = outlook.reaches_ceiling(champion.known)
+    reached = outlook.reaches_ceiling(champion.so_far)
     if reached.mean() >= 1 - SELDOM:
-        return bool(reached.all() and outlook.reaches_ceiling(champion.returns(fourth)).all())
+        return bool(
+            reached.all() and outlook.reaches_ceiling(champion.returns(rounds.fourth)).all()
+        )
     return _has_closed(contest, 0.25)
 
 
@@ -36,7 +38,7 @@ def is_close_enough(contest: Contest) -> bool:
     )
 
 
-def has_little_to_show(contest: Contest) -> bool:
+def should_retreat_halfway(contest: Contest) -> bool:
     """Whether a start that was near the ceiling has been left, under a cross-validated floor.
 
     Such pairs invite overfitting, so the floor hides what that small gain cost on fresh ones.
@@ -44,11 +46,11 @@ def has_little_to_show(contest: Contest) -> bool:
     return (
         contest.problem.fits.reference == "cross-validated"
         and contest.champion is not contest.start
-        and contest.is_near_ceiling(contest.start.known)
+        and contest.is_near_ceiling(contest.start.so_far)
     )
 
 
 def _has_closed(contest: Contest, share: float) -> bool:
     """Of the gap between the start and the ceiling."""
-    first, now = contest.start.known.mean(), contest.champion.known.mean()
+    first, now = contest.start.so_far.mean(), contest.champion.so_far.mean()
     return bool(now - first > share * (contest.outlook.ceiling - first))

@@ -12,7 +12,6 @@ from shail_protocol.episodes import Floats
 SPAN_SHARE = 0.04
 """A feature's scale is at least this share of its declared range."""
 SURVEY_STEPS = 300
-FEW_EPISODES = 50
 STEPS_A_GENERATION = 3000
 RIDGE = 0.1
 """Of the whitening. A light one stretches the directions that the survey hardly saw."""
@@ -39,8 +38,6 @@ class Workspace:
         self.states = self.whitening.pairs(survey.pairs)
         self.survey = survey._replace(pairs=self.states)
         self.admissible = admissible.whitened(self.whitening)
-        self.hurried = problem.budget.left < FEW_EPISODES * self._longest_episode
-        """Whether so few steps are left that a quick gain is worth more than a sturdy one."""
 
     def returns(self, candidates: Floats, wave: int) -> tuple[Floats, bool]:
         """Mean returns of the first few candidates on the same fresh episodes, and whether it is
@@ -63,7 +60,7 @@ class Workspace:
 
     def is_last_call(self, next_steps: int) -> bool:
         """Whether these steps would leave too few for a challenger's first round."""
-        return self.problem.budget.left - next_steps < ROUNDS[0] * self._longest_episode
+        return self.problem.budget.left - next_steps < ROUNDS.first * self._longest_episode
 
     @property
     def _longest_episode(self) -> int:
