@@ -43,6 +43,9 @@ def test_describe(cli, address):
     assert (
         "x, x_dot, theta, theta_dot" in cli("describe", "cartpole", "--simulator", address).stdout
     )
+    asked = "describe", "driving", "--simulator", address, "--env-option", "density=2.5"
+    printed = cli(*asked).stdout
+    assert all(words in printed for words in ("density=2.5", "left (0), stay (1)"))
 
 
 def test_a_simulators_control_characters_never_reach_the_terminal(cli):

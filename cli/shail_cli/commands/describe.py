@@ -26,7 +26,7 @@ def describe(
 
         if env:
             environment = launch.describe(env, options)
-            return print_json(environment) if as_json else _print_details(environment)
+            return print_json(environment) if as_json else _print_details(environment, options)
         environments = launch.client.describe()
     if as_json:
         return print_json({"environments": environments})
@@ -37,22 +37,26 @@ def describe(
     return say("`shail describe ENV` says more.")
 
 
-def _print_details(environment: "Environment") -> None:
+def _print_details(environment: "Environment", options: dict[str, str]) -> None:
     from shail_cli.output import out, say, table
 
     actions = [
-        name if name == str(number) else f"{number} {name}"
+        name if name == str(number) else f"{name} ({number})"
         for number, name in enumerate(environment.actions, environment.first_action)
     ]
     say(f"{environment.name}: {environment.about}\n")
-    out.print(f"{len(environment.features)} features: {listing(environment.feature_names, 200)}")
+    features = environment.feature_names
+    out.print(f"{len(features)} feature{'s' * (len(features) > 1)}: {listing(features, 200)}")
     out.print(f"{len(actions)} actions: {listing(actions, 200)}")
     say(f"An episode has at most {environment.horizon} steps.")
     sections = {
         "signal": [(s.name, "score only: " * s.score_only + s.about) for s in environment.signals],
         "expert": [(expert.name, expert.about) for expert in environment.experts],
         "shaping": [(shaping.name, shaping.expression) for shaping in environment.shapings],
-        "option": [(f"{o.name}={o.default_value}", o.about) for o in environment.options],
+        "option": [
+            (f"{o.name}={options.get(o.name, o.default_value)}", o.about)
+            for o in environment.options
+        ],
     }
     for title, rows in sections.items():
         if rows:

@@ -89,6 +89,8 @@ def _label_axes(axes: Axes, label: str, counts: list[int]) -> None:
         axes.set_yticks([])
     elif label in ACCURACIES.values():
         axes.yaxis.set_major_formatter(PercentFormatter(1))
+        low, high = axes.get_ylim()
+        axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= min(high, 1 + 1e-9)])
     axes.set(xscale="log", xlabel="demonstrated pairs", title=label)
     if counts:
         ticks = counts[:: -(-len(counts) // _MOST_TICKS)]
