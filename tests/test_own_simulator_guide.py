@@ -19,7 +19,7 @@ SMALL = "--max-steps", "200", "--eval-episodes", "2"
 
 # For each block of commands in turn, words that it must print.
 EXPECTED = [
-    "1 features: obs0",
+    "1 feature: obs0",
     "2 features: stock, day",
     "recall of harbour",
     "ball_place_0, ball_place_1, paddle",

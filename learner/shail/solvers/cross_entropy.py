@@ -31,7 +31,7 @@ def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
     size is measured on the states of the survey.
     """
     simplest = space.admissible.project(np.zeros_like(start), member=start)
-    if not space.problem.is_hurried:  # Or else it is only the first candidate.
+    if space.affords_many_contests:  # Or else it is only the first candidate.
         yield simplest
     yield from cross_entropy_search(space, simplest, WIDE)
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from shail.problem import Experience, Problem
+from shail.problem import FEW_EPISODES, Experience, Problem
 from shail.solvers.admissible import Admissible
 from shail.solvers.contest import ROUNDS
 from shail.solvers.outlook import Outlook
@@ -61,6 +61,10 @@ class Workspace:
     def is_last_call(self, next_steps: int) -> bool:
         """Whether these steps would leave too few for a challenger's first round."""
         return self.problem.budget.left - next_steps < ROUNDS.first * self._longest_episode
+
+    @property
+    def affords_many_contests(self) -> bool:
+        return self.problem.budget.max_steps >= FEW_EPISODES * self._longest_episode
 
     @property
     def _longest_episode(self) -> int:
