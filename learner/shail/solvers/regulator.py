@@ -1,8 +1,7 @@
 """A guess that needs only the survey: the linear-quadratic regulator most like the teacher.
 
 Where features move linearly, the survey gives a model of them, and a regulator on that model is a
-linear policy (Bertsekas, Dynamic Programming and Optimal Control, volume 1). It knows nothing of
-the shaping reward, so the contest must say whether the guess is any good.
+linear policy. It knows nothing of the shaping reward, so the contest must say if it is any good.
 """
 
 from collections.abc import Iterator
@@ -55,13 +54,11 @@ def guess_regulator(space: Workspace, start: Floats) -> Iterator[Floats]:
     except (LinAlgError, ValueError):  # SciPy raises either where the model cannot be steered.
         return
     lengths = np.linalg.norm(guesses[..., :-1], axis=(1, 2), keepdims=True)
+    if not (np.isfinite(lengths) & (lengths > 0)).all():
+        return
     right = pairs.agreement(guesses).sum(axis=-1)
     like_the_teacher = right.max() + 1 >= space.admissible.least_accuracy * len(pairs)
-    if (
-        np.isfinite(lengths).all()
-        and lengths.all()
-        and (like_the_teacher or space.problem.is_hurried)
-    ):
+    if like_the_teacher or space.problem.is_hurried:
         yield GUESS_NORM * (guesses / lengths)[right >= np.sort(right)[-KEPT]].mean(axis=0)
 
 
