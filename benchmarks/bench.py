@@ -17,8 +17,9 @@ from distance import delayed
 from gym_targets import FIRST_SEED
 from peers.common import CORES
 from processes import Cost, Unavailable, cost_of, run_peer
-from scoreboard import HEADER, Figure, Line
+from scoreboard import TITLES, Figure, Line
 from shail.launch import Launch
+from tables import print_header, print_row
 
 RATE = "steps/s"
 PPO_SEEDS = range(FIRST_SEED, FIRST_SEED + 5)
@@ -177,10 +178,10 @@ def main() -> None:
         parser.error(f"There is no row {unknown!r}. Choose from {', '.join(rows)}.")
     for env in "driving", "cartpole", "handwriting":
         shail.connect(env).close()  # Compiles its kernels, if they are not yet cached.
-    print(HEADER)
+    print_header(*TITLES)
     for name in names:
         for line in rows[name]():
-            print(line, flush=True)
+            print_row(*line.cells())
 
 
 if __name__ == "__main__":

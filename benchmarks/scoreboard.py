@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-HEADER = "| Work | shail | Against | Ratio | Target | Met |\n|---|---|---|---|---|---|"
+TITLES = "Work", "shail", "Against", "Ratio", "Target", "Met"
 
 
 class Figure(NamedTuple):
@@ -31,12 +31,11 @@ class Line(NamedTuple):
     least: float | None = None
     most: float | None = None
 
-    def __str__(self) -> str:
+    def cells(self) -> tuple[object, ...]:
         target = f"≥ {self.least:g}" if self.least else f"≤ {self.most:g}" if self.most else ""
         ratio, met = "", "unknown"
         if self.ours.value is not None and self.theirs.value is not None:
             found = self.ours.value / self.theirs.value
             ratio = f"{found:.2f}"
             met = "yes" if (self.least or 0) <= found <= (self.most or found) else "**no**"
-        cells = self.work, self.ours, self.theirs, ratio, target, met if target else ""
-        return f"| {' | '.join(map(str, cells))} |"
+        return self.work, self.ours, self.theirs, ratio, target, met if target else ""
