@@ -1,8 +1,6 @@
 """How this package uses Numba, and the arrays that its compiled loops run fastest on."""
 
-import sys
 from collections.abc import Callable
-from importlib import import_module
 from math import prod
 from typing import Any, TypeVar, cast
 
@@ -50,20 +48,3 @@ def aligned(*shape: int) -> Floats:
     room = np.empty(size + _CACHE_LINE // 8)
     first = -room.ctypes.data % _CACHE_LINE // 8
     return room[first : first + size].reshape(shape)
-
-
-def _skip_search_for_blas() -> None:
-    """Numba imports SciPy's linear algebra to learn whether it is there: a third of our start.
-
-    The answer only chooses how a compiled `np.correlate` or `np.convolve` adds up.
-    """
-    name = "scipy.linalg.cython_blas"
-    if name not in sys.modules:
-        sys.modules[name] = cast(Any, None)
-        try:
-            import_module("numba.np.arraymath")
-        finally:
-            del sys.modules[name]
-
-
-_skip_search_for_blas()
