@@ -76,11 +76,11 @@ def test_repeated_pairs_count_as_often_as_they_occur():
     pairs = noisy_pairs(rng, 60)[rng.geometric(0.05, 25_000) % 60]
 
     def plain_fit(inverse_penalty):
-        model = LogisticRegression(C=inverse_penalty, tol=1e-8)
+        model = LogisticRegression(alpha=1 / inverse_penalty, tol=1e-8)
         model.fit(pairs.inputs[:, :-1], pairs.actions)
         return np.c_[model.coef_, model.intercept_]
 
-    penalised = regress(pairs, 3, LogisticRegression(C=0.001, tol=1e-8))
+    penalised = regress(pairs, 3, LogisticRegression(alpha=1000, tol=1e-8))
     np.testing.assert_allclose(penalised, plain_fit(0.001), atol=1e-4)
     assert pairs.log_likelihood(maximise_likelihood(pairs, 3)) == pytest.approx(
         pairs.log_likelihood(plain_fit(np.inf)), abs=0.1

@@ -12,7 +12,7 @@ from shail.likelihood import Pairs
 from shail.regression import maximise_likelihood, penalised_model, regress
 from shail_protocol.episodes import Flags, Floats
 
-INVERSE_PENALTIES = np.logspace(-1.5, 3, 10)
+PENALTIES = np.logspace(1.5, -3, 10)
 FOLDS = 5
 MOST_VALIDATION_PAIRS = 20_000
 HUGE = 4 * 10**6
@@ -71,7 +71,7 @@ class CrossValidation:
 
     def __init__(self, pairs: Pairs, actions: int) -> None:
         self._pairs, self._actions = pairs, actions
-        self.model, self._right = penalised_model().set_params(C=INVERSE_PENALTIES[-1]), None
+        self.model, self._right = penalised_model().set_params(alpha=PENALTIES[-1]), None
         count = min(FOLDS, len(pairs))
         fold = np.arange(len(pairs)) * count // len(pairs)
         huge = pairs.inputs.size > HUGE
@@ -96,10 +96,10 @@ class CrossValidation:
         rarity = 1 / np.bincount(shown)[shown]
         models, fitted = [penalised_model() for _ in self._held_out], []
         trials = np.empty((0, len(shown)), bool)
-        for inverse_penalty in INVERSE_PENALTIES:
+        for penalty in PENALTIES:
             right, own_accuracy = [], 0.0
             for rows, model in zip(self._held_out, models, strict=True):
-                model.C = inverse_penalty
+                model.alpha = penalty
                 agreement = pairs.agreement(regress(pairs[~rows], self._actions, model))
                 right.append(agreement[rows])
                 own_accuracy += agreement[~rows].mean() / len(models)

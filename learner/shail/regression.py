@@ -16,7 +16,7 @@ _LARGE = 10**5
 
 def penalised_model() -> LogisticRegression:
     """Each of its fits starts from the last."""
-    return LogisticRegression(max_iter=500, warm_start=True)
+    return LogisticRegression(solver="lbfgs", max_iter=500, warm_start=True)
 
 
 def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
@@ -27,7 +27,7 @@ def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
 def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
     """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
     whitening = Whitening(pairs.inputs, ridge=1e-6)
-    model = LogisticRegression(C=np.inf, tol=1e-6, max_iter=3000)
+    model = LogisticRegression(alpha=0, solver="lbfgs", tol=1e-6, max_iter=3000)
     return whitening.restore(_fit(model, whitening.pairs(pairs), actions, rarity=1e7))
 
 
@@ -58,7 +58,7 @@ def _fit(model: LogisticRegression, pairs: Pairs, actions: int, rarity: float) -
         model.warm_start &= np.array_equal(getattr(model, "classes_", seen), seen)
         # Centring changes nothing but the intercept, and L-BFGS converges sooner.
         mean = np.average(values, axis=0, weights=pairs.counts)
-        kind = np.float32 if np.inf > model.C and pairs.inputs.size > _LARGE else np.float64
+        kind = np.float32 if model.alpha and pairs.inputs.size > _LARGE else np.float64
         model.fit(
             np.subtract(values, mean, out=np.empty(values.shape, kind)), pairs.actions, pairs.counts
         )
@@ -72,6 +72,6 @@ def _fit(model: LogisticRegression, pairs: Pairs, actions: int, rarity: float) -
 
 def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
     """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
-    stiffness = np.append(np.full(start.shape[1] - 1, 1 / (model.C * pairs.total)), 0)
+    stiffness = np.append(np.full(start.shape[1] - 1, model.alpha / pairs.total), 0)
     options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
     return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / pairs.total, **options)
