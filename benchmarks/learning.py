@@ -103,7 +103,7 @@ def ppo_curve(seeds: range) -> list[Point]:
     with ThreadPoolExecutor(CORES) as threads:
         runs = list(threads.map(learn, seeds))
     by_stretch = np.transpose([run["returns"] for run in runs]).tolist()
-    return list(map(Point, runs[0]["steps"], by_stretch))
+    return list(map(Point, runs[0]["steps"], by_stretch, strict=False))
 
 
 def draw(curves: dict[str, list[Point]], cloning: float, seeds: int) -> Figure:

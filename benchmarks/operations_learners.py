@@ -20,7 +20,7 @@ from shail_protocol.channels import Access
 ENVIRONMENTS = "driving", "cartpole"
 
 
-def start_learner(address: str, seed: int, folder: Path) -> "subprocess.Popen[bytes]":
+def start_learner(address: str, seed: int, folder: Path) -> subprocess.Popen[bytes]:
     """Every third learner has a feature map, and so goes through `Play`."""
     task = ["cartpole", "--features", "poly2"] if seed % 3 == 2 else [ENVIRONMENTS[seed % 3]]
     flags = ["--seed", str(seed), "--simulator", address, "-o", str(folder / str(seed))]
@@ -34,7 +34,7 @@ def outcome(run: Path) -> tuple[bytes, int]:
     return (run / "policy.json").read_bytes(), steps
 
 
-def slowest_health_check(channel: grpc.Channel, learners: "list[subprocess.Popen[bytes]]") -> float:
+def slowest_health_check(channel: grpc.Channel, learners: list[subprocess.Popen[bytes]]) -> float:
     slowest, health = 0.0, cast(Any, HealthStub(channel))
     while any(learner.poll() is None for learner in learners):
         started = time.monotonic()

@@ -20,7 +20,7 @@ from shail.experiments.jobs import Row
 from shail.experiments.plots import LEVELS, save_curves
 from tables import print_header, print_row
 
-Results = dict[str, list[Row]]
+type Results = dict[str, list[Row]]
 Line = Sequence[object]
 TRAIN, TEST, SCORE = "train_accuracy", "test_accuracy", "score"
 NEAR = 0.02

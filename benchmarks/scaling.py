@@ -28,7 +28,7 @@ TRAINING_EPISODES = 100
 LEAST_SECONDS = 0.05
 """A quicker call is repeated for this long."""
 
-Costs = Iterator[tuple[str, Cost]]
+type Costs = Iterator[tuple[str, Cost]]
 
 
 class Size(NamedTuple):

@@ -84,7 +84,7 @@ def test_one_row_of_logits_acts_as_it_does_in_a_batch():
     legal, draws = np.array([[1, 1, 1], [1, 0, 1]] * 2, bool), np.array([0.19, 0.66, 0.91, 0.67])
     assert choose_actions(logits, legal).tolist() == [1, 0, 1, 0]
     assert choose_actions(logits, legal, draws).tolist() == [0, 0, 2, 2]
-    assert list(map(choose_actions, logits, legal, draws)) == [0, 0, 2, 2]
+    assert list(map(choose_actions, logits, legal, draws, strict=False)) == [0, 0, 2, 2]
 
 
 def test_flags_travel_as_bytes_and_other_types_are_refused():

@@ -77,7 +77,7 @@ def test_a_saved_policy_follows_the_documented_formula(kind, tmp_path):
     actions = policy.predict(states, legal)
     np.testing.assert_array_equal(actions, policy.classes_[np.argmax(expected, axis=1)])
     np.testing.assert_array_equal(policy.logits(states), make_policy(kind).logits(states))
-    singly = list(map(policy.predict, states, legal))
+    singly = list(map(policy.predict, states, legal, strict=False))
     assert (singly, type(singly[0])) == (actions.tolist(), int)
 
 

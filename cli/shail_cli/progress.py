@@ -20,7 +20,7 @@ _USUAL_STEPS = 30_000
 """What the default solver tends to take, for an estimate of the time left."""
 
 
-def training_status(progress: "Progress") -> str:
+def training_status(progress: Progress) -> str:
     if progress.stopped_by == "interrupt":
         return "finishing the fit, to have a policy to save; Ctrl-C again gives up"
     if progress.stage != "searching":

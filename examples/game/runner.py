@@ -11,7 +11,7 @@ IDLE, LEFT, RIGHT, JUMP, SLIDE, SHOOT = range(6)
 HURDLE, BEAM, WALL, DRONE = range(4)
 SIGHT, MOVE_STEPS, RELOAD_STEPS = 6, 6, 6
 
-State = NDArray[np.float32]
+type State = NDArray[np.float32]
 
 
 class Runner(gymnasium.Env[State, int]):

@@ -15,7 +15,7 @@ from shail_protocol.episodes import Columns, Flags, Floats, Integers, Seeds
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on
 
-ExpertFunction = Callable[[Floats, Flags], ArrayLike]
+type ExpertFunction = Callable[[Floats, Flags], ArrayLike]
 """function(features (n, d), legal (n, actions)) gives n actions, in the environment's numbers."""
 
 
@@ -126,7 +126,7 @@ class UserExpert:
         return indices
 
 
-Expert = SimulatedExpert | UserExpert
+type Expert = SimulatedExpert | UserExpert
 
 
 def find_expert(expert: str | ExpertFunction | None, environment: Environment) -> Expert:

@@ -81,7 +81,7 @@ class Demonstrations:
     def __repr__(self) -> str:
         return f"<Demonstrations: {len(self)} pairs of {self.features.shape[1]} features>"
 
-    def __getitem__(self, rows: Any) -> "Demonstrations":
+    def __getitem__(self, rows: Any) -> Demonstrations:
         rows = [rows] if isinstance(rows, int | np.integer) else rows
         return Demonstrations(
             self.features[rows],
@@ -97,7 +97,7 @@ class Demonstrations:
         return self.origins(pair)
 
     @staticmethod
-    def join(parts: Sequence["Demonstrations"]) -> "Demonstrations":
+    def join(parts: Sequence[Demonstrations]) -> Demonstrations:
         """All the pairs, one set after another, with episodes numbered afresh and kept apart."""
         masks = [part.legal for part in parts if part.legal is not None]
         for arrays in [part.features for part in parts], masks:
@@ -115,7 +115,7 @@ class Demonstrations:
             origins=Origins.join([part.origins for part in parts]),
         )
 
-    def extended(self, more: "Demonstrations | None") -> "Demonstrations":
+    def extended(self, more: Demonstrations | None) -> Demonstrations:
         """These pairs, and those of `more` that are new.
 
         Where an episode of one set is the beginning of an episode of the other, or all of it,
@@ -176,7 +176,7 @@ class Demonstrations:
         yield ["episode", *environment.feature_names, "action", *legal]
         for start in range(0, len(self), 10_000):
             block = slice(start, start + 10_000)
-            states = map(_cells, environment.features, self.features[block].T)
+            states = map(_cells, environment.features, self.features[block].T, strict=False)
             episodes, actions = self.episodes[block].tolist(), self.actions[block].tolist()
             masks = flags[block].T.astype(int).tolist()
             yield from zip(episodes, *states, actions, *masks, strict=True)
@@ -256,7 +256,7 @@ def _cells(feature: Feature, column: Floats) -> list[Any]:
     return list((column.astype(np.int64) if whole else column).tolist())
 
 
-_Span = tuple[int, int]
+type _Span = tuple[int, int]
 """Where an episode starts and ends."""
 
 

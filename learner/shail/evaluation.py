@@ -26,7 +26,7 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import Rollouts
 from shail_protocol.errors import ShailError, listing
 
-Player = Policy | Expert
+type Player = Policy | Expert
 
 REPLAYS = 8
 _EPISODES_AT_ONCE = 2**16

@@ -11,7 +11,7 @@ from simpleeval import SimpleEval
 
 from shail_protocol.errors import ShailError, UnknownNameError, listing
 
-ValueOf = Callable[[str, bool], Any]
+type ValueOf = Callable[[str, bool], Any]
 """Gives the value of a name: before the step if the flag is set, and else after it."""
 
 STEP_NAMES = ("action", "step", "terminated")
@@ -75,7 +75,7 @@ class Expression:
         except SyntaxError as error:
             column = (error.offset or len(self.text) + 1) - 1
             raise self._fault(column, f"{error.msg}. Write arithmetic, like 2*a - b") from None
-        except (RecursionError, MemoryError, ValueError):
+        except RecursionError, MemoryError, ValueError:
             raise self._fault(0, "it cannot be parsed. Simplify it") from None
         self._check(self._tree, depth=0)
 

@@ -64,7 +64,7 @@ class Rbf(Struct, frozen=True, dict=True, tag="rbf", tag_field="kind"):
         return inputs
 
 
-FeatureMap = Linear | Poly2 | Rbf
+type FeatureMap = Linear | Poly2 | Rbf
 
 
 def with_constant(features: Array) -> Array:

@@ -57,7 +57,7 @@ class Launch:
         self._exits.close()
 
     @cached_property
-    def client(self) -> "Client":
+    def client(self) -> Client:
         from shail_protocol.client import Client
 
         address = self._address or ",".join(map(_wait_for_address, self._children))
@@ -67,7 +67,7 @@ class Launch:
         self._exits.callback(client.close)
         return client
 
-    def describe(self, name: str, options: Mapping[str, str]) -> "Environment":
+    def describe(self, name: str, options: Mapping[str, str]) -> Environment:
         found = {
             environment.name: environment for environment in self.client.describe(name, options)
         }
@@ -78,7 +78,7 @@ class Launch:
             raise UnknownNameError.among("option", key, known)
         return found[name]
 
-    def _start_child(self, arguments: list[str]) -> "subprocess.Popen[bytes]":
+    def _start_child(self, arguments: list[str]) -> subprocess.Popen[bytes]:
         # -P keeps the user's folder from shadowing a library. In a session of its own the
         # server misses Ctrl-C, which is the learner's to handle.
         child = subprocess.Popen(
@@ -92,7 +92,7 @@ class Launch:
         return child
 
 
-def _wait_for_address(child: "subprocess.Popen[bytes]") -> str:
+def _wait_for_address(child: subprocess.Popen[bytes]) -> str:
     assert child.stdout
     handshake = json.loads(child.stdout.readline() or "{}")
     if "error" in handshake:

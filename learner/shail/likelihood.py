@@ -28,12 +28,12 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.actions)
 
-    def __getitem__(self, rows: Any) -> "Pairs":
+    def __getitem__(self, rows: Any) -> Pairs:
         legal, counts = (None if part is None else part[rows] for part in (self.legal, self.counts))
         return Pairs(self.inputs[rows], self.actions[rows], legal, counts)
 
     @classmethod
-    def join(cls, parts: Sequence["Pairs"]) -> "Pairs":
+    def join(cls, parts: Sequence[Pairs]) -> Pairs:
         fields = zip(*((p.inputs, p.actions, p.legal, p.counts) for p in parts), strict=True)
         joined: list[Any] = [None if f[0] is None else np.concatenate(f) for f in fields]
         return cls(*joined)
@@ -42,7 +42,7 @@ class Pairs:
     def total(self) -> int:
         return len(self) if self.counts is None else int(self.counts.sum())
 
-    def merged(self) -> "Pairs":
+    def merged(self) -> Pairs:
         """The distinct pairs with their counts, where that saves work.
 
         A million driving pairs hold only ten thousand different ones.

@@ -18,11 +18,11 @@ class Origins:
     rows: Integers
 
     @classmethod
-    def within(cls, label: str, rows: Integers) -> "Origins":
+    def within(cls, label: str, rows: Integers) -> Origins:
         return cls([label], np.zeros(len(rows), np.int64), rows)
 
     @classmethod
-    def join(cls, parts: Sequence["Origins"]) -> "Origins":
+    def join(cls, parts: Sequence[Origins]) -> Origins:
         labels: list[str] = []
         sources = []
         for part in parts:
@@ -30,7 +30,7 @@ class Origins:
             labels += part.labels
         return cls(labels, np.concatenate(sources), np.concatenate([part.rows for part in parts]))
 
-    def __getitem__(self, pairs: Any) -> "Origins":
+    def __getitem__(self, pairs: Any) -> Origins:
         return Origins(self.labels, self.sources[pairs], self.rows[pairs])
 
     def __call__(self, pair: int) -> str:

@@ -18,7 +18,7 @@ from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError
 
-Features = ArrayLike | Mapping[str, Any]
+type Features = ArrayLike | Mapping[str, Any]
 
 
 class Policy(Struct, frozen=True, eq=False, dict=True):

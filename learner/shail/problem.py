@@ -31,7 +31,7 @@ class Experience(NamedTuple):
     def returns(self) -> Floats:
         return np.add.reduceat(self.rewards, np.cumsum(self.lengths) - self.lengths)
 
-    def halves(self) -> tuple["Experience", "Experience"]:
+    def halves(self) -> tuple[Experience, Experience]:
         """The earlier episodes, and the later."""
         first, second = np.array_split(self.lengths, 2)
         cut = first.sum()
@@ -41,7 +41,7 @@ class Experience(NamedTuple):
         )
 
     @classmethod
-    def join(cls, parts: Iterable["Experience"]) -> "Experience":
+    def join(cls, parts: Iterable[Experience]) -> Experience:
         pairs, rewards, lengths = zip(*parts, strict=True)
         return cls(Pairs.join(pairs), np.concatenate(rewards), np.concatenate(lengths))
 

@@ -41,7 +41,7 @@ class PackedFrames:
     frame_shape: NDArray[np.int64]
 
     @classmethod
-    def of(cls, frames: Any) -> "PackedFrames":
+    def of(cls, frames: Any) -> PackedFrames:
         packs = [zlib.compress(np.asarray(frame, np.uint8).tobytes(), 1) for frame in frames]
         edges = np.cumsum([0, *map(len, packs)])
         data = np.frombuffer(b"".join(packs), np.uint8)
@@ -64,7 +64,7 @@ class PackedFrames:
             packed = self.data[slice(*self.spans[rows])].tobytes()
             pixels = zlib.decompressobj().decompress(packed, _MOST_FRAME_BYTES)
             return np.frombuffer(pixels, np.uint8).reshape(self.shape[1:])
-        except (zlib.error, ValueError, TypeError):
+        except zlib.error, ValueError, TypeError:
             raise ShailError(
                 "A frame of this run is damaged. Restore it, or train again."
             ) from None

@@ -15,7 +15,7 @@ from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers
 from shail_protocol.errors import ShailError, UnknownNameError
 from shail_protocol.plugins import blamed_on
 
-RewardFunction = Callable[["Steps"], ArrayLike]
+type RewardFunction = Callable[[Steps], ArrayLike]
 
 _LARGEST = 1e100
 """Beyond this, a reward's square could overflow."""
@@ -38,7 +38,7 @@ class Steps(Mapping[str, Floats]):
     terminated: Flags
 
     @classmethod
-    def of(cls, environment: Environment, rollouts: Rollouts) -> "Steps":
+    def of(cls, environment: Environment, rollouts: Rollouts) -> Steps:
         assert rollouts.actions is not None
         episodes, rows = rollouts.episode_of_step, rollouts.rows_before
         times = np.arange(rollouts.steps) - rollouts.first_steps[episodes]
@@ -130,7 +130,7 @@ class Reward:
                 values = source(replace(steps, before=before, after=after))
         try:
             rewards = np.broadcast_to(np.asarray(values, np.float64), steps.times.shape)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise ShailError(
                 f"The {self._role} {self.text} must give a number for each of the "
                 f"{len(steps.times)} steps. It gave a {type(values).__name__} that does not fit."

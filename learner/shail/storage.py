@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -16,8 +16,7 @@ from shail_protocol.errors import ShailError
 
 FORMAT_VERSION = 1
 
-Record = TypeVar("Record")
-PathLike = str | os.PathLike[str]
+type PathLike = str | os.PathLike[str]
 
 
 class _Versioned(msgspec.Struct):
@@ -66,7 +65,7 @@ def write_json(path: Path, record: msgspec.Struct, indent: int = 2) -> None:
     path.write_bytes(msgspec.json.format(to_json(versioned(record)), indent=indent) + b"\n")
 
 
-def read_json(path: Path, kind: type[Record]) -> Record:
+def read_json[Record](path: Path, kind: type[Record]) -> Record:
     try:
         text = path.read_bytes()
         require_known_version(path, msgspec.json.decode(text, type=_Versioned).format_version)

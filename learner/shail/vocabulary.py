@@ -32,7 +32,7 @@ def to_number(value: Any) -> float:
     """NaN for what is no number."""
     try:
         return float(value.replace("−", "-") if isinstance(value, str) else value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return nan
 
 

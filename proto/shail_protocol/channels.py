@@ -38,7 +38,7 @@ class Access:
     authority: bytes | None = None
 
     @classmethod
-    def from_environment(cls) -> "Access":
+    def from_environment(cls) -> Access:
         path = os.environ.get("SHAIL_CA_FILE")
         return cls(read_token(), _read_authority(Path(path)) if path else None)
 
@@ -87,7 +87,7 @@ def count_replicas(address: str) -> int:
         if len(hosts) > 1:
             return len(hosts)
         found = socket.getaddrinfo(hosts[0], None, type=socket.SOCK_STREAM)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return 1
     return max(Counter(family for family, *_ in set(found)).values())
 

@@ -138,9 +138,7 @@ class Client:
                 totals=totals,
             )
 
-    def _overlapped(
-        self, requests: Iterator[pb.RolloutRequest]
-    ) -> Generator[tuple[Any, int], None, None]:
+    def _overlapped(self, requests: Iterator[pb.RolloutRequest]) -> Generator[tuple[Any, int]]:
         """Each call and its number of episodes, with the next few calls already under way."""
         calls: deque[tuple[Any, int]] = deque()
         try:

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
-Integers = NDArray[np.int64]
-Flags = NDArray[np.bool_]
-Seeds = NDArray[np.uint64]
-Columns = dict[str, NDArray[Any]]
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+type Flags = NDArray[np.bool_]
+type Seeds = NDArray[np.uint64]
+type Columns = dict[str, NDArray[Any]]
 
 RUNNING, TERMINATED, TRUNCATED = range(3)
 
@@ -29,7 +29,7 @@ class Episodes:
     def __len__(self) -> int:
         return len(self.seeds)
 
-    def __getitem__(self, part: slice) -> "Episodes":
+    def __getitem__(self, part: slice) -> Episodes:
         return replace(self, seeds=self.seeds[part])
 
 
@@ -39,7 +39,7 @@ class LinearPolicies:
     players: Integers  # (episodes,)
     sample: bool = False
 
-    def __getitem__(self, part: slice) -> "LinearPolicies":
+    def __getitem__(self, part: slice) -> LinearPolicies:
         """The policies of these episodes alone."""
         if len(self.weights) == 1:
             return LinearPolicies(self.weights, self.players[part], self.sample)
@@ -89,7 +89,7 @@ class Rollouts:
         return np.arange(self.steps) + self.episode_of_step
 
     @staticmethod
-    def join(parts: Sequence["Rollouts"]) -> "Rollouts":
+    def join(parts: Sequence[Rollouts]) -> Rollouts:
         if len(parts) == 1:
             return parts[0]
         actions = [part.actions for part in parts if part.actions is not None]

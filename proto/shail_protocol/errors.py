@@ -12,7 +12,7 @@ class UnknownNameError(ShailError):
     """A name that is not among the valid ones."""
 
     @classmethod
-    def among(cls, kind: str, name: str, valid: Iterable[str]) -> "UnknownNameError":
+    def among(cls, kind: str, name: str, valid: Iterable[str]) -> UnknownNameError:
         names = list(valid)
         close = get_close_matches(name[:100].lower(), names, n=1)
         guess = f" Did you mean {close[0]!r}?" if close else ""

@@ -26,7 +26,7 @@ class PlayStream:
         self,
         replies: Replies,
         environment: Environment,
-        requests: "SimpleQueue[pb.PlayRequest | None]",
+        requests: SimpleQueue[pb.PlayRequest | None],
         call: Any,
         tick: Tick,
     ) -> None:

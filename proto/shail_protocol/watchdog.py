@@ -5,7 +5,7 @@ from collections.abc import Callable
 from threading import Event, Lock, Thread
 from typing import Any
 
-Tick = Callable[[int], None]
+type Tick = Callable[[int], None]
 """Hears of steps as they are simulated, and may raise an exception to stop them.
 
 While a reply is awaited it hears of 0 steps now and then, so a time limit holds meanwhile.

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable
 from math import prod
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from shail_protocol.episodes import Floats
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _OPTIONS = {
     "nogil": True,
@@ -22,7 +20,9 @@ _OPTIONS = {
 _CACHE_LINE = 64
 
 
-def compiled(function: Function, signature: Any = None, **options: bool) -> Function:
+def compiled[Function: Callable[..., Any]](
+    function: Function, signature: Any = None, **options: bool
+) -> Function:
     """Compile with Numba, and keep the result on disk if some folder is writable."""
     compiler = {**_OPTIONS, **options}
     try:
@@ -31,12 +31,12 @@ def compiled(function: Function, signature: Any = None, **options: bool) -> Func
         return cast(Function, numba.njit(signature, **compiler)(function))
 
 
-def compiled_step(function: Function) -> Function:
+def compiled_step[Function: Callable[..., Any]](function: Function) -> Function:
     """A domain's step, which the rollout kernel calls through a pointer."""
     return compiled(function, no_cfunc_wrapper=False)
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of compiled functions, which Python never calls."""
     options = {**_OPTIONS, "forceinline": True, "no_cpython_wrapper": True}
     return cast(Function, numba.njit(**options)(function))

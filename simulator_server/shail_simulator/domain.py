@@ -44,7 +44,7 @@ class Teacher(NamedTuple):
     weights: Floats  # (actions, rows + 1)
 
     @classmethod
-    def load(cls, name: str, first_row: int) -> "Teacher":
+    def load(cls, name: str, first_row: int) -> Teacher:
         return cls(first_row, np.array(json.loads((DATA / f"{name}.json").read_text())))
 
     @property
@@ -65,7 +65,7 @@ class Domain:
     columns: Mapping[str, Column]
     teachers: Mapping[str, Teacher]
 
-    def batch(self) -> "DomainBatch":
+    def batch(self) -> DomainBatch:
         return DomainBatch(self)
 
     def row_bytes(self, columns: tuple[str, ...]) -> int:

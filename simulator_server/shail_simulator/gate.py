@@ -62,7 +62,7 @@ class Gate(grpc.ServerInterceptor):
 
     def intercept_service(
         self, continuation: Callable[[Any], Any], handler_call_details: grpc.HandlerCallDetails
-    ) -> "grpc.RpcMethodHandler[Any, Any] | None":
+    ) -> grpc.RpcMethodHandler[Any, Any] | None:
         handler, path = continuation(handler_call_details), handler_call_details.method
         # Watch needs no token and never ends. The health protocol lets a server leave it out.
         if handler is None or path == f"{_HEALTH}Watch":

@@ -13,7 +13,7 @@ from shail_protocol import acting
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import inlined
 
-Step = Callable[[Floats, Integers, Seeds, int, int, int], None]
+type Step = Callable[[Floats, Integers, Seeds, int, int, int], None]
 """step(state, actions, seeds, time, horizon, count) advances the first `count` lanes in place."""
 
 ENDED = 0

@@ -19,7 +19,7 @@ class Security:
     tls: grpc.ServerCredentials | None = None
 
     @classmethod
-    def load(cls, certificate: Path | None, key: Path | None) -> "Security":
+    def load(cls, certificate: Path | None, key: Path | None) -> Security:
         """From these PEM files, if any, and the token in SHAIL_TOKEN, if that is set."""
         if certificate and key:
             return cls(read_token(), _read_credentials(certificate, key))
@@ -48,7 +48,7 @@ def resolve(host: str) -> str:
     """One IP address. Given `localhost`, gRPC would listen on ::1 beside a taken 127.0.0.1."""
     try:
         found = socket.getaddrinfo(host.strip("[]"), None)
-    except (OSError, UnicodeError):
+    except OSError, UnicodeError:
         raise ShailError(f"{host!r} is no host name or address. Try 127.0.0.1.") from None
     return str(min(found, key=lambda entry: entry[0] != socket.AF_INET)[-1][0])
 

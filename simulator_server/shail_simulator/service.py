@@ -112,7 +112,7 @@ class Service(SimulatorServicer):
                 metrics.STEPS.labels(name).inc(rollouts.steps)
                 yield messages.write_rollouts(rollouts)
 
-    def _pooled(self, jobs: Iterator[Callable[[], Rollouts]]) -> Generator[Rollouts, None, None]:
+    def _pooled(self, jobs: Iterator[Callable[[], Rollouts]]) -> Generator[Rollouts]:
         """In order, and only a few jobs ahead of the client, so a slow reader costs no memory."""
         first = list(islice(jobs, 2))
         if len(first) == 1:  # Handing it to another thread would take as long as a small job.

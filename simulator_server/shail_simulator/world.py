@@ -45,5 +45,5 @@ class RolloutWorld(World, Protocol):
         ...
 
 
-Builder = Callable[[Mapping[str, str]], World]
+type Builder = Callable[[Mapping[str, str]], World]
 """Makes a world from a request's options, or refuses them."""

@@ -11,8 +11,8 @@ from pygame import FRect, Rect, Surface
 
 from shail.text import printable
 
-Colour = tuple[int, ...]
-Point = tuple[float, float]
+type Colour = tuple[int, ...]
+type Point = tuple[float, float]
 
 PAGE, CARD, WELL, RULE = (15, 19, 28), (27, 33, 46), (20, 25, 36), (52, 61, 80)
 INK, FAINT = (235, 239, 246), (146, 157, 178)

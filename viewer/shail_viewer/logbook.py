@@ -13,7 +13,7 @@ from shail.readers import HasEnvironment, load_demonstrations
 from shail.storage import staged
 from shail_protocol.errors import ShailError, listing
 
-Row = dict[str, str]
+type Row = dict[str, str]
 
 
 class Logbook:

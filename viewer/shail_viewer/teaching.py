@@ -48,7 +48,7 @@ class Teaching:
         idle: str | None = None,
         speed: float | None = None,
         turns: bool = False,
-    ) -> "Teaching":
+    ) -> Teaching:
         """From the flags of `shail record`. With no speed and no idle action, it takes turns."""
         environment = recorder.environment
         scene = choose_scene(environment, recorder.episode)

@@ -23,7 +23,7 @@ KEYS = (
 )
 
 
-def draw_teaching(surface: Surface, teaching: "Teaching") -> None:
+def draw_teaching(surface: Surface, teaching: Teaching) -> None:
     canvas, recorder = Canvas(surface), teaching.recorder
     episode, logbook, area = recorder.episode, recorder.logbook, canvas.area
     surface.fill(PAGE)
@@ -45,7 +45,7 @@ def draw_teaching(surface: Surface, teaching: "Teaching") -> None:
     canvas.key_list(KEYS, (MARGIN, area.bottom - 19))
 
 
-def _prompt(teaching: "Teaching") -> str:
+def _prompt(teaching: Teaching) -> str:
     recorder = teaching.recorder
     if recorder.ended:
         return "Episode saved. Enter begins the next, Backspace discards it, and Esc finishes."
@@ -58,7 +58,7 @@ def _prompt(teaching: "Teaching") -> str:
     return "Waiting for an action's key." if teaching.phase == 1 else ""
 
 
-def _draw_actions(canvas: Canvas, area: FRect, teaching: "Teaching") -> None:
+def _draw_actions(canvas: Canvas, area: FRect, teaching: Teaching) -> None:
     """Each key with its action. The last one taken is lit, and illegal ones are dim."""
     recorder = teaching.recorder
     canvas.text("Actions", (area.x, area.y + 8), 13, bold=True)
@@ -76,7 +76,7 @@ def _draw_actions(canvas: Canvas, area: FRect, teaching: "Teaching") -> None:
         canvas.text(words, (badge.right + 8, y), 13, INK if allowed else RULE, room=room)
 
 
-def _draw_signals(canvas: Canvas, area: FRect, teaching: "Teaching") -> float:
+def _draw_signals(canvas: Canvas, area: FRect, teaching: Teaching) -> float:
     """This episode's totals, at the foot of the area. Gives the height at which they start."""
     recorder = teaching.recorder
     signals = [s.name for s in recorder.environment.signals if not s.score_only][:MOST_SIGNALS]

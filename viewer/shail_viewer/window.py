@@ -9,7 +9,7 @@ from pygame.event import Event
 from shail_protocol.errors import ShailError
 
 FRAMES_A_SECOND = 60
-Size = tuple[int, int]
+type Size = tuple[int, int]
 
 
 class App(Protocol):

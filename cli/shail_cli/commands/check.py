@@ -42,7 +42,7 @@ def check(
         raise Exit(1)
 
 
-def _print_findings(checked: "Checked") -> None:
+def _print_findings(checked: Checked) -> None:
     from rich.text import Text
 
     from shail_cli.output import out, table

@@ -37,7 +37,7 @@ def describe(
     return say("`shail describe ENV` says more.")
 
 
-def _print_details(environment: "Environment", options: dict[str, str]) -> None:
+def _print_details(environment: Environment, options: dict[str, str]) -> None:
     from shail_cli.output import out, say, table
 
     actions = [

@@ -71,7 +71,7 @@ def record(
             _print_outcome(sim, logbook, command, as_json)
 
 
-def _train_command(sim: "Simulator", file: Path, address: str | None, horizon: int | None) -> str:
+def _train_command(sim: Simulator, file: Path, address: str | None, horizon: int | None) -> str:
     words = ["shail", "train", sim.environment.name, "--demos", str(file)]
     for key, value in sim.options.items():
         words += ["--env-option", f"{key}={value}"]
@@ -81,7 +81,7 @@ def _train_command(sim: "Simulator", file: Path, address: str | None, horizon: i
     return shlex.join(words)
 
 
-def _print_outcome(sim: "Simulator", logbook: "Logbook", command: str, as_json: bool) -> None:
+def _print_outcome(sim: Simulator, logbook: Logbook, command: str, as_json: bool) -> None:
     from shail_cli.output import print_json, say
 
     total = logbook.earlier_pairs + logbook.pairs

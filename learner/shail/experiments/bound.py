@@ -46,7 +46,7 @@ class Mdp:
     horizon: int
 
     @classmethod
-    def random(cls, rng: np.random.Generator) -> "Mdp":
+    def random(cls, rng: np.random.Generator) -> Mdp:
         """Each state is rarer than the last, so a few trajectories leave some unseen."""
         rarity = 0.65 ** np.arange(STATES)
         odds = rarity * rng.exponential(size=(STATES, ACTIONS, STATES))

@@ -50,7 +50,7 @@ class Row(Struct, frozen=True):
     error: str | None = None
 
     @classmethod
-    def failed(cls, cell: Cell, error: BaseException) -> "Row":
+    def failed(cls, cell: Cell, error: BaseException) -> Row:
         text = f"{type(error).__name__}: {error}"[:1000]
         return cls(cell.method, cell.pairs, cell.repeat, "failed", error=text)
 

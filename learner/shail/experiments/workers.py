@@ -102,7 +102,7 @@ class Cluster:
         self._address, self._exits = address, ExitStack()
         try:
             self._client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
-        except (OSError, ValueError):
+        except OSError, ValueError:
             raise ShailError(
                 f"No Dask scheduler answers at {address}. Check the address, or leave "
                 "--scheduler out to use this machine."
@@ -116,7 +116,7 @@ class Cluster:
     def capacity(self) -> int:
         try:
             return 2 * sum(self._client.nthreads().values()) + 2
-        except (OSError, AttributeError):  # A client that has given up has no scheduler.
+        except OSError, AttributeError:  # A client that has given up has no scheduler.
             raise ShailError(
                 f"The Dask scheduler at {self._address} went away. Start it, and run this again."
             ) from None

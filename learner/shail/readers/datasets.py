@@ -15,7 +15,7 @@ from shail.readers.limits import decoding, require_within_limits
 from shail_protocol.errors import ShailError
 from shail_protocol.extras import needing
 
-Space = dict[str, Any]
+type Space = dict[str, Any]
 """A Gymnasium space, as Minari stores it."""
 
 

@@ -16,7 +16,7 @@ class Kind(Enum):
     IMITATION = auto()
 
 
-Source = tuple[Kind, Path]
+type Source = tuple[Kind, Path]
 
 _KINDS = {".csv": Kind.TABLE, ".tsv": Kind.TABLE, ".npz": Kind.NPZ}
 _PLAIN_TEXT = (".txt", ".dat")

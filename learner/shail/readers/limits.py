@@ -34,7 +34,7 @@ def decoding(path: Path, layout: str) -> Iterator[None]:
     """Around a library's reading of a binary file, which a damaged one can fail in any way."""
     try:
         yield
-    except (ShailError, PermissionError):
+    except ShailError, PermissionError:
         raise
     except Exception as error:
         raise ShailError(

@@ -27,7 +27,7 @@ _ROWS_AT_ONCE = 500
 _DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
 
-Block = tuple[list[int], list[list[str]]]
+type Block = tuple[list[int], list[list[str]]]
 """The numbers of some rows, as a spreadsheet shows them, and their cells."""
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from shail.run import Run
 
 
-def render_report(run: "Run") -> str:
+def render_report(run: Run) -> str:
     pairs = run.settings.retime(with_rows(run.demonstrations))
     results = {who: run.summary.results[who] for who in run.names}
     return _template().render(

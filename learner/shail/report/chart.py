@@ -29,7 +29,7 @@ class Chart(NamedTuple):
     frame: tuple[int, int, int, int] = LEFT, RIGHT, TOP, BOTTOM
 
 
-def chart_of(run: "Run") -> Chart | None:
+def chart_of(run: Run) -> Chart | None:
     """None where the solver made no estimates."""
     curve = [(steps, value) for steps, value in run.summary.curve if isfinite(value)]
     if not curve:

@@ -36,7 +36,7 @@ class Conflict(NamedTuple):
         return self.verdict in ("teacher_penalised", "slack_spent")
 
 
-def weigh_conflict(run: "Run") -> Conflict:
+def weigh_conflict(run: Run) -> Conflict:
     summary = run.summary
     policy, il, expert = (summary.results[who] for who in ("policy", "il", "expert"))
     if not run.settings.is_shaped:
@@ -61,7 +61,7 @@ def weigh_conflict(run: "Run") -> Conflict:
     )
 
 
-def _clearly_above(policy: "Result", other: "Result") -> bool:
+def _clearly_above(policy: Result, other: Result) -> bool:
     """By more than chance, and by enough to notice from one episode to the next."""
     if policy.shaping_value is None or other.shaping_value is None:
         return False
@@ -71,7 +71,7 @@ def _clearly_above(policy: "Result", other: "Result") -> bool:
     return policy.shaping_value - other.shaping_value > least
 
 
-def _result_of_pairs(run: "Run") -> "Result":
+def _result_of_pairs(run: Run) -> Result:
     """The teacher's result, as if its episodes were as long and varied as the policy's."""
     policy = run.summary.results["policy"]
     length, rate = policy.episode_length or 1, _reward_per_pair(run)
@@ -83,7 +83,7 @@ def _result_of_pairs(run: "Run") -> "Result":
     )
 
 
-def _reward_per_pair(run: "Run") -> float | None:
+def _reward_per_pair(run: Run) -> float | None:
     """The mean shaping reward of the demonstrated steps, where their features tell it.
 
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear

@@ -23,7 +23,7 @@ class Influence(NamedTuple):
     """Weight times the feature's spread, as a share of the largest such product."""
 
 
-def find_influences(run: "Run", pairs: Demonstrations) -> dict[str, list[Influence]]:
+def find_influences(run: Run, pairs: Demonstrations) -> dict[str, list[Influence]]:
     """For each action, the features that move its logit most against the mean of all actions."""
     policy, seen = run.policy, [_thinned(pairs.features, _MOST_STATES)]
     if "policy" in run.replays:

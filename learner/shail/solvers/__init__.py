@@ -11,8 +11,8 @@ from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, UnknownNameError
 from shail_protocol.plugins import blamed_on
 
-Solver = Callable[[Problem], Iterator[Found]]
-UserSolver = Callable[[Problem], Iterator[Found | Floats] | Floats]
+type Solver = Callable[[Problem], Iterator[Found]]
+type UserSolver = Callable[[Problem], Iterator[Found | Floats] | Floats]
 """A user's solver may yield bare weights, or return them once."""
 
 

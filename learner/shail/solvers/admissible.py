@@ -32,16 +32,16 @@ class Admissible:
     """The λ that the last projection needed, which is a good start for the next."""
 
     @classmethod
-    def of(cls, problem: Problem) -> "Admissible":
+    def of(cls, problem: Problem) -> Admissible:
         pairs = problem.pairs.merged()
         accuracy = pairs.mean(pairs.margins(problem.fits.reference_weights) > _ROUNDING)
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
         return cls(pairs, problem.floor + _ROUNDING * pairs.total, least)
 
-    def whitened(self, whitening: Whitening) -> "Admissible":
+    def whitened(self, whitening: Whitening) -> Admissible:
         return replace(self, pairs=whitening.pairs(self.pairs))
 
-    def thinned(self, most: int, member: Floats) -> "Admissible":
+    def thinned(self, most: int, member: Floats) -> Admissible:
         """Much the same set, from at most so many pairs."""
         if len(self.pairs) <= most:
             return self

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from shail.problem import Found, Problem
 from shail.solvers.paper_optimizer import Optimum, Tuning, optimize
 
-Findings = Iterator[list[Found | None]]
+type Findings = Iterator[list[Found | None]]
 """The best so far for each problem, or None where there is nothing yet."""
 
 
@@ -24,7 +24,7 @@ class LineSearch:
         self.floor, self.tuning = floor, tuning
         self.best: Optimum | None = None
 
-    def multipliers(self) -> Generator[float, Optimum, None]:
+    def multipliers(self) -> Generator[float, Optimum]:
         """`yield multiplier` stands for the call optimize(D, R, λ), which `shaped` makes."""
         multiplier = 1.0  # 1
         while True:  # 2

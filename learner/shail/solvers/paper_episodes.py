@@ -17,7 +17,7 @@ from shail_protocol.acting import draw
 from shail_protocol.episodes import RUNNING, TERMINATED, Floats, Integers, Seeds
 from shail_protocol.play_stream import PlayStream
 
-Inputs = Callable[[Floats, Integers], Floats]
+type Inputs = Callable[[Floats, Integers], Floats]
 """From the features of the lanes that still run, and their numbers, to φ(s) for each."""
 
 

@@ -6,17 +6,15 @@ Weights and traces here are (lanes, inputs, actions), so that an input of 0 cost
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 
 from shail_protocol.episodes import Flags, Floats, Integers
 
-Function = TypeVar("Function", bound=Callable[..., Any])
 
-
-def _compiled(function: Function) -> Function:
+def _compiled[Function: Callable[..., Any]](function: Function) -> Function:
     """Not cached, since it compiles in seconds and the install may be read-only."""
     return cast(Function, numba.njit(nogil=True)(function))
 

@@ -51,7 +51,7 @@ def guess_regulator(space: Workspace, start: Floats) -> Iterator[Floats]:
         with np.errstate(all="ignore"):
             drawn = zip(costs, goals, strict=True)
             guesses = np.concatenate([regulators(dynamics, *each, discount) for each in drawn])
-    except (LinAlgError, ValueError):  # SciPy raises either where the model cannot be steered.
+    except LinAlgError, ValueError:  # SciPy raises either where the model cannot be steered.
         return
     lengths = np.linalg.norm(guesses[..., :-1], axis=(1, 2), keepdims=True)
     if not (np.isfinite(lengths) & (lengths > 0)).all():

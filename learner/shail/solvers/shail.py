@@ -13,7 +13,7 @@ from shail.solvers.stopping import is_close_enough, is_decided, should_retreat_h
 from shail.solvers.workspace import Workspace
 from shail_protocol.episodes import Floats
 
-Search = Callable[[Workspace, Floats], Iterator[Floats]]
+type Search = Callable[[Workspace, Floats], Iterator[Floats]]
 """Given weights to start from, a search proposes better ones."""
 
 FEW_WEIGHTS = 20

@@ -189,7 +189,7 @@ class Episode:
             return codes[str(value)]
         try:
             return float(value)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise UserCodeError(f"{name} is {value!r:.100}. Give a number.") from None
 
     def _mask(self, legal: Iterable[Any] | None) -> list[bool]:

@@ -133,7 +133,7 @@ class Stream:
             except DmEnvRpcError as error:
                 if time.monotonic() >= deadline:
                     raise UserCodeError(f"{server} refused {field}: {error.message}") from None
-            except (grpc.RpcError, StopIteration):
+            except grpc.RpcError, StopIteration:
                 raise UserCodeError(
                     f"{server} gave no answer to {field} ({self._call.code().name}). "
                     "Check that it is running, and the HOST:PORT."

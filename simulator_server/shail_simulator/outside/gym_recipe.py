@@ -24,7 +24,7 @@ class Recipe:
     """Where in `info` each signal is."""
 
     @classmethod
-    def of(cls, spec: EnvSpec, operator: Mapping[str, str], client: Mapping[str, str]) -> "Recipe":
+    def of(cls, spec: EnvSpec, operator: Mapping[str, str], client: Mapping[str, str]) -> Recipe:
         """From the options that the operator set, and those that a client asks for."""
         frames = FRAMES if FRAMES.items() <= client.items() else {}
         entry = spec.entry_point

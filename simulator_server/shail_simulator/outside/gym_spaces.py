@@ -16,7 +16,7 @@ MOST_INPUTS = 10_000
 VAST = 1e200
 """Stands for NaN and infinity, which the protocol forbids. Only a reward that uses it fails."""
 
-Path = tuple[Any, ...]
+type Path = tuple[Any, ...]
 """The keys that lead to a number in a nested `info`."""
 
 
@@ -63,7 +63,7 @@ def _fields(leaf: Space[Any]) -> list[dict[str, Any]]:
         return [{"low": _bound(low), "high": _bound(high)} for low, high in bounds]
     if isinstance(leaf, spaces.Discrete | spaces.MultiDiscrete):
         counts = leaf.n if isinstance(leaf, spaces.Discrete) else leaf.nvec
-        ranges = map(range, np.ravel(leaf.start), np.ravel(leaf.start + counts))
+        ranges = map(range, np.ravel(leaf.start), np.ravel(leaf.start + counts), strict=False)
         return [{"kind": "CATEGORICAL", "categories": tuple(map(str, found))} for found in ranges]
     return [{"kind": "BINARY"}] * prod(leaf.shape or ())
 

@@ -25,7 +25,7 @@ class VectorWorld:
     def environment(self) -> Environment:
         return self.singles.environment
 
-    def batch(self) -> "VectorBatch":
+    def batch(self) -> VectorBatch:
         return VectorBatch(self.environment, self.recipe)
 
     def row_bytes(self, columns: tuple[str, ...]) -> int:

@@ -27,5 +27,5 @@ def parse(text: str) -> Any:
         return json.loads(
             {"none": "null", "true": "true", "false": "false"}.get(text.lower(), text)
         )
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return text

@@ -38,7 +38,7 @@ class SingleWorld:
     idle: list[Single] = field(default_factory=list)
     """Simulators that no stream is using. Making one may be slow."""
 
-    def batch(self) -> "SingleBatch":
+    def batch(self) -> SingleBatch:
         return SingleBatch(self)
 
     def row_bytes(self, columns: tuple[str, ...]) -> int:
