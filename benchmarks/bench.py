@@ -18,7 +18,7 @@ from gym_targets import FIRST_SEED
 from peers.common import CORES
 from processes import Cost, Unavailable, cost_of, run_peer
 from scoreboard import TITLES, Figure, Line
-from shail.launch import Launch
+from shail.simulation.launch import Launch
 from tables import print_header, print_row
 
 RATE = "steps/s"

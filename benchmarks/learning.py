@@ -20,11 +20,11 @@ import teachers
 from gym_targets import FIRST_SEED, play
 from peers.common import CORES
 from processes import HERE, Unavailable, run_peer
-from shail.budget import Budget
 from shail.experiments.description import find_file
 from shail.problem import Found, Problem
+from shail.simulation.budget import Budget
 from shail.solvers.paper import PUBLISHED
-from shail.solvers.paper_optimizer import Tuning
+from shail.solvers.paper.optimizer import Tuning
 from shail_protocol.episodes import Floats
 
 TASK, PAIRS, GOAL = "CartPole-v1", 25, 475
@@ -103,7 +103,7 @@ def ppo_curve(seeds: range) -> list[Point]:
     with ThreadPoolExecutor(CORES) as threads:
         runs = list(threads.map(learn, seeds))
     by_stretch = np.transpose([run["returns"] for run in runs]).tolist()
-    return list(map(Point, runs[0]["steps"], by_stretch, strict=False))
+    return list(map(Point, runs[0]["steps"], by_stretch, strict=True))
 
 
 def draw(curves: dict[str, list[Point]], cloning: float, seeds: int) -> Figure:

@@ -14,7 +14,7 @@ from grpc_health.v1.health_pb2 import HealthCheckRequest
 from grpc_health.v1.health_pb2_grpc import HealthStub
 
 from processes import SHAIL
-from shail.launch import Launch
+from shail.simulation.launch import Launch
 from shail_protocol.channels import Access
 
 ENVIRONMENTS = "driving", "cartpole"

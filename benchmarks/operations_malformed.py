@@ -13,7 +13,7 @@ import numpy as np
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from shail.launch import Launch
+from shail.simulation.launch import Launch
 from shail_protocol import messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.arrays import pack

@@ -21,7 +21,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from scipy.stats import linregress
 
 import shail
-from shail.actors import SimulatedExpert
+from shail.simulation.actors import SimulatedExpert
 from shail_protocol.errors import SimulatorError
 from tables import print_header, print_row
 

@@ -13,14 +13,14 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 import shail
-from shail.budget import Budget
-from shail.evaluation import Judge
-from shail.posing import pose
+from shail.build_problem import build_problem
 from shail.problem import Found
-from shail.rewards import shaping_reward
+from shail.rewards.reward import shaping_reward
+from shail.runs.evaluation import Judge
 from shail.settings import Settings
+from shail.simulation.budget import Budget
 from shail.solvers.paper import PUBLISHED
-from shail.solvers.paper_optimizer import Tuning
+from shail.solvers.paper.optimizer import Tuning
 
 SEEDS = range(1000, 1004)
 
@@ -35,7 +35,7 @@ def posed(sim: shail.Simulator, pairs: int, seed: int) -> tuple[shail.Problem, J
         seed=seed,
     )
     demos = sim.demonstrate(pairs, seed=seed)
-    return pose(sim, demos, shaping, settings), Judge(sim, settings, shaping, seed, demos)
+    return build_problem(sim, demos, shaping, settings), Judge(sim, settings, shaping, seed, demos)
 
 
 def score(problem: shail.Problem, judge: Judge, found: Found | None) -> float:

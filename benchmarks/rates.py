@@ -7,9 +7,9 @@ import numpy as np
 import shail
 from peers.common import SLOPES, rate
 from processes import on_one_core
-from shail.actors import Policies
-from shail.encoding import Encoding
-from shail.seeds import Series
+from shail.common.seeds import Series
+from shail.policies.encoding import Encoding
+from shail.simulation.actors import Policies
 from shail_protocol.episodes import RUNNING
 
 COLUMNS = "features", "balanced"

@@ -17,8 +17,8 @@ from processes import cost_of
 from shail.experiments.curves import curve, estimate
 from shail.experiments.description import find_file
 from shail.experiments.folder import RESULTS, read_results
-from shail.feature_maps import with_constant
-from shail.likelihood import Pairs
+from shail.fitting.likelihood import Pairs
+from shail.policies.feature_maps import with_constant
 from tables import print_row
 
 SEEDS = range(1000, 1020)

@@ -14,8 +14,8 @@ import numpy as np
 
 import shail
 from processes import cost_of
-from shail.replays import Replay
-from shail.report import render_report
+from shail.runs.replays import Replay
+from shail.runs.report import render_report
 from shail_protocol.episodes import Rollouts
 from shail_viewer.playback import Playback
 from shail_viewer.players import cast_of

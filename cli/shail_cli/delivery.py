@@ -5,8 +5,8 @@ import shlex
 from itertools import count
 from pathlib import Path
 
-from shail.run import Run
-from shail.storage import versioned
+from shail.common.storage import versioned
+from shail.runs.run import Run
 from shail_cli.output import err, out, print_json, print_results, say
 from shail_protocol.errors import ShailError
 

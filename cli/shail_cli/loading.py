@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from shail.demonstrations import Demonstrations
-from shail.readers import HasEnvironment, load_demonstrations
-from shail.text import printable
+from shail.common.text import printable
+from shail.data.demonstrations import Demonstrations
+from shail.data.readers import HasEnvironment, load_demonstrations
 from shail_cli.output import err, say
 from shail_protocol.errors import ShailError
 

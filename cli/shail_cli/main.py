@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from shail.text import printable
+from shail.common.text import printable
 from shail_cli.commands import (
     check,
     demos,

@@ -9,9 +9,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shail.run import Result
-from shail.storage import to_json
-from shail.text import printable
+from shail.common.storage import to_json
+from shail.common.text import printable
+from shail.runs.run import Result
 
 
 class _PlainConsole(Console):

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from rich.text import Text
 
-from shail.budget import Budget
+from shail.simulation.budget import Budget
 from shail_cli.output import err, say
 
 if TYPE_CHECKING:

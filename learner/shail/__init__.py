@@ -9,34 +9,34 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from shail.demonstrations import Demonstrations as Demonstrations
-    from shail.evaluation import evaluate as evaluate
-    from shail.policy import Policy as Policy
-    from shail.policy import load_policy as load_policy
+    from shail.data.demonstrations import Demonstrations as Demonstrations
+    from shail.data.readers import load_demonstrations as load_demonstrations
+    from shail.policies.policy import Policy as Policy
+    from shail.policies.policy import load_policy as load_policy
     from shail.problem import Problem as Problem
-    from shail.readers import load_demonstrations as load_demonstrations
-    from shail.rewards import Steps as Steps
-    from shail.run import Run as Run
-    from shail.run import load_run as load_run
-    from shail.simulator import Simulator as Simulator
-    from shail.simulator import connect as connect
+    from shail.rewards.reward import Steps as Steps
+    from shail.runs.evaluation import evaluate as evaluate
+    from shail.runs.run import Run as Run
+    from shail.runs.run import load_run as load_run
+    from shail.simulation.simulator import Simulator as Simulator
+    from shail.simulation.simulator import connect as connect
     from shail.training import train as train
     from shail_protocol.errors import ShailError as ShailError
 
 # Each name is imported on first use, so that a deployed policy loads with NumPy alone.
 _HOMES = {
-    "Demonstrations": "shail.demonstrations",
-    "Policy": "shail.policy",
+    "Demonstrations": "shail.data.demonstrations",
+    "Policy": "shail.policies.policy",
     "Problem": "shail.problem",
-    "Run": "shail.run",
+    "Run": "shail.runs.run",
     "ShailError": "shail_protocol.errors",
-    "Simulator": "shail.simulator",
-    "Steps": "shail.rewards",
-    "connect": "shail.simulator",
-    "evaluate": "shail.evaluation",
-    "load_demonstrations": "shail.readers",
-    "load_policy": "shail.policy",
-    "load_run": "shail.run",
+    "Simulator": "shail.simulation.simulator",
+    "Steps": "shail.rewards.reward",
+    "connect": "shail.simulation.simulator",
+    "evaluate": "shail.runs.evaluation",
+    "load_demonstrations": "shail.data.readers",
+    "load_policy": "shail.policies.policy",
+    "load_run": "shail.runs.run",
     "train": "shail.training",
 }
 __all__ = list(_HOMES)

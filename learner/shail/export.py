@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from shail.encoding import Encoding
-from shail.feature_maps import FeatureMap, Poly2, Rbf
-from shail.policy import Policy
-from shail.storage import FORMAT_VERSION, PathLike, refuse_to_overwrite, staged, to_json
+from shail.common.storage import FORMAT_VERSION, PathLike, refuse_to_overwrite, staged, to_json
+from shail.policies.encoding import Encoding
+from shail.policies.feature_maps import FeatureMap, Poly2, Rbf
+from shail.policies.policy import Policy
 from shail_protocol.errors import UnknownNameError
 from shail_protocol.extras import needing
 

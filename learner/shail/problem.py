@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from shail.actors import Policies
-from shail.basis import Basis
-from shail.budget import Budget
-from shail.cloning import Fits
-from shail.likelihood import Pairs
-from shail.policy import Policy
-from shail.rewards import Reward, Steps
-from shail.seeds import Series, generator
-from shail.simulator import Simulator
+from shail.common.seeds import Series, generator
+from shail.fitting.basis import Basis
+from shail.fitting.cloning import Fits
+from shail.fitting.likelihood import Pairs
+from shail.policies.policy import Policy
+from shail.rewards.reward import Reward, Steps
+from shail.simulation.actors import Policies
+from shail.simulation.budget import Budget
+from shail.simulation.simulator import Simulator
 from shail_protocol.episodes import Floats, Integers, Rollouts, Seeds
 
 FEW_STEPS, FEW_EPISODES = 25_000, 50

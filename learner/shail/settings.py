@@ -7,10 +7,10 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import force_setattr
 
-from shail.arguments import number, whole_number
-from shail.demonstrations import Demonstrations
-from shail.storage import read_json
-from shail.timing import retimed
+from shail.common.arguments import number, whole_number
+from shail.common.storage import read_json
+from shail.data.demonstrations import Demonstrations
+from shail.data.timing import retimed
 from shail_protocol.environment import Environment
 from shail_protocol.errors import UnknownNameError
 

@@ -8,19 +8,19 @@ from math import inf
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from shail.actors import ExpertFunction, find_expert
-from shail.arguments import label_of, require_kind
-from shail.budget import Budget, BudgetSpent
-from shail.demonstrations import Demonstrations
-from shail.evaluation import Judge, Player, require_same_task
-from shail.interrupts import Interrupted, Unfinished, ctrl_c_noted
-from shail.posing import pose
+from shail.build_problem import build_problem
+from shail.common.arguments import label_of, require_kind
+from shail.data.demonstrations import Demonstrations
 from shail.problem import Problem
-from shail.replays import PLAYERS
-from shail.rewards import RewardFunction, shaping_reward
-from shail.run import Result, Run, Summary
+from shail.rewards.reward import RewardFunction, shaping_reward
+from shail.runs.evaluation import Judge, Player, require_same_task
+from shail.runs.interrupts import Interrupted, Unfinished, ctrl_c_noted
+from shail.runs.replays import PLAYERS
+from shail.runs.run import Result, Run, Summary
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
-from shail.simulator import Simulator
+from shail.simulation.actors import ExpertFunction, find_expert
+from shail.simulation.budget import Budget, BudgetSpent
+from shail.simulation.simulator import Simulator
 from shail.solvers import Solver, UserSolver, find_solver
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, SimulatorError
@@ -110,7 +110,7 @@ def train(
     with threadpool_limits(1):
         progress.stage = "fitting the demonstrations"
         with ctrl_c_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
-            problem = pose(sim, judge.training_pairs, reward, settings, start_from)
+            problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
         problem.budget = Budget(settings.step_limit, started + SEARCH_SHARE * seconds)
 
         def cut_short(cause: str) -> Run:

@@ -21,14 +21,14 @@ def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
     # Each kind imports only what it needs: Numba and Gymnasium both take a while.
     if name.startswith("gym:"):
         with needing("gym", "A Gymnasium environment"):
-            from shail_simulator.outside.gym import gym_builder
+            from shail_simulator.adapters.gym import gym_builder
         return gym_builder(name, options)
     if name.startswith("dm:"):
         with needing("dm-env-rpc", "A dm_env_rpc server"):
-            from shail_simulator.outside.dm import dm_builder
+            from shail_simulator.adapters.dm import dm_builder
         return dm_builder(name, options)
     if names_code(name):
-        from shail_simulator.outside.callbacks import simulation_builder
+        from shail_simulator.adapters.callbacks import simulation_builder
 
         return simulation_builder(name, options)
 

@@ -19,7 +19,7 @@ from shail_simulator.limits import Limits
 from shail_simulator.security import Security
 from shail_simulator.service import NoEpisodeError, NoRolloutError
 
-log = logging.getLogger("shail.simulator")
+log = logging.getLogger("shail.simulation.simulator")
 
 SPARE_THREADS = 64
 """Beyond one for each open stream, to turn further calls away with."""

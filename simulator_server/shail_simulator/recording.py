@@ -62,7 +62,7 @@ def new_record(columns: Mapping[str, Column], episodes: int, horizon: int, total
         np.array(layout, np.int64).reshape(-1, 4),
         np.empty((len(columns) if totals else 0, episodes)),
         np.empty((episodes, 0 if totals else horizon), np.uint8),
-        *map(np.empty, sizes, DTYPES, strict=False),
+        *map(np.empty, sizes, DTYPES, strict=True),
     )
 
 

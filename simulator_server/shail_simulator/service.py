@@ -23,7 +23,7 @@ from shail_simulator import metrics
 from shail_simulator.limits import Limits
 from shail_simulator.world import Builder, RolloutWorld, World
 
-log = logging.getLogger("shail.simulator")
+log = logging.getLogger("shail.simulation.simulator")
 
 _THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _OPTION_CHARACTERS = 2**16

@@ -9,7 +9,7 @@ from pathlib import Path
 import pygame
 from pygame import FRect, Rect, Surface
 
-from shail.text import printable
+from shail.common.text import printable
 
 type Colour = tuple[int, ...]
 type Point = tuple[float, float]

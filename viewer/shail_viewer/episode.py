@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from shail.replays import Replay
+from shail.runs.replays import Replay
 from shail_protocol.episodes import RUNNING, Floats
 
 

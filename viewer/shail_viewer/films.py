@@ -10,7 +10,7 @@ import numpy as np
 import pygame
 from PIL import GifImagePlugin, Image
 
-from shail.storage import refuse_to_overwrite, staged
+from shail.common.storage import refuse_to_overwrite, staged
 from shail_protocol.errors import ShailError
 from shail_protocol.extras import needing
 from shail_viewer.playback import REST_SECONDS, Playback

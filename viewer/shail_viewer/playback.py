@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil, floor
 
 from shail_protocol.errors import ShailError
-from shail_viewer.players import Cast
+from shail_viewer.players import Players
 
 SLOWEST, FASTEST = 1 / 16, 64
 REST_SECONDS = 1.5
@@ -13,7 +13,7 @@ REST_SECONDS = 1.5
 
 @dataclass
 class Playback:
-    cast: Cast
+    cast: Players
     episode: int = 0
     time: float = 0
     """In steps. Between two whole ones, a scene may draw things part of the way."""

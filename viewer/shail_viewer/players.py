@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from shail.policy import Policy
-from shail.run import Run, load_run
+from shail.policies.policy import Policy
+from shail.runs.run import Run, load_run
 from shail_protocol.errors import LimitError, ShailError
 from shail_viewer.canvas import BLUE, GREEN, VIOLET, Colour
 from shail_viewer.episode import Episode, episodes_of
@@ -29,7 +29,7 @@ class Player:
 
 
 @dataclass(frozen=True)
-class Cast:
+class Players:
     """All the players of a replay, and its heading."""
 
     title: str
@@ -39,7 +39,7 @@ class Cast:
     """The trained policies, whose results decide which episode is the worst."""
 
 
-def load_cast(folders: Sequence[Path]) -> Cast:
+def load_cast(folders: Sequence[Path]) -> Players:
     """One run shows its expert, cloning and its policy. Several show each one's policy."""
     if len(folders) > len(RUN_COLOURS):
         raise LimitError(f"That is {len(folders)} runs. Compare up to {len(RUN_COLOURS)} at once.")
@@ -53,13 +53,13 @@ def load_cast(folders: Sequence[Path]) -> Cast:
     return cast_of(runs[0]) if len(runs) == 1 else _compared(runs, folders)
 
 
-def cast_of(run: Run) -> Cast:
+def cast_of(run: Run) -> Players:
     players = [_player(run, who) for who in run.names if who in run.replays]
     players = players or [_player(run, who) for who in run.replays]
-    return Cast(run.summary.env, f"shaping  {run.summary.shaping}", players, players[-1:])
+    return Players(run.summary.env, f"shaping  {run.summary.shaping}", players, players[-1:])
 
 
-def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Cast:
+def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Players:
     names = [folder.resolve().name for folder in folders]
     names = names if len(set(names)) == len(names) else [str(folder) for folder in folders]
     policies = [
@@ -74,7 +74,7 @@ def _compared(runs: Sequence[Run], folders: Sequence[Path]) -> Cast:
     one_expert = same_episodes and len({s.expert for s in settings}) == 1
     expert = [_player(runs[0], "expert")] if one_expert and "expert" in runs[0].replays else []
     title = ", ".join(dict.fromkeys(run.summary.env for run in runs))
-    return Cast(title, ", ".join(notes), expert + policies, policies)
+    return Players(title, ", ".join(notes), expert + policies, policies)
 
 
 def _player(run: Run, who: str) -> Player:

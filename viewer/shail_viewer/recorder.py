@@ -1,17 +1,17 @@
-"""Steps the episodes that a person plays, and adds each to the logbook."""
+"""Steps the episodes that a person plays, and adds each to the recording."""
 
 from contextlib import suppress
 
 import numpy as np
 
-from shail.demonstrations import Demonstrations
-from shail.seeds import Series
-from shail.simulator import Simulator, connect
+from shail.common.seeds import Series
+from shail.data.demonstrations import Demonstrations
+from shail.simulation.simulator import Simulator, connect
 from shail_protocol.episodes import RUNNING, Report
 from shail_protocol.errors import ShailError
 from shail_protocol.play_stream import PlayStream
 from shail_viewer.episode import Episode
-from shail_viewer.logbook import Logbook
+from shail_viewer.recording_file import RecordingFile
 
 
 def connect_with_pictures(
@@ -26,11 +26,13 @@ def connect_with_pictures(
 
 
 class Recorder:
-    def __init__(self, sim: Simulator, stream: PlayStream, logbook: Logbook, seed: int) -> None:
-        self.environment, self.logbook = sim.environment, logbook
+    def __init__(
+        self, sim: Simulator, stream: PlayStream, recording: RecordingFile, seed: int
+    ) -> None:
+        self.environment, self.recording = sim.environment, recording
         self._sim, self._stream = sim, stream
         self._series = Series(seed, "recording")
-        self._series.take(logbook.earlier_episodes)  # Adding to a file brings new episodes.
+        self._series.take(recording.earlier_episodes)  # Adding to a file brings new episodes.
         self.begin()
 
     @property
@@ -65,12 +67,12 @@ class Recorder:
             self._kept = True
             actions = np.array(self.episode.actions) + self.environment.first_action
             legal = columns["legal"][:steps] if self.environment.legal else None
-            self.logbook.add(Demonstrations(columns["features"][:steps], actions, legal=legal))
+            self.recording.add(Demonstrations(columns["features"][:steps], actions, legal=legal))
 
     def discard(self) -> None:
         """Throw this episode away, finished or not, and begin another."""
         if self._kept:
-            self.logbook.drop_last()
+            self.recording.drop_last()
         self._kept = True  # Even if the next one fails to begin, this one is not wanted.
         self.begin()
 

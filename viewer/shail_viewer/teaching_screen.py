@@ -25,10 +25,10 @@ KEYS = (
 
 def draw_teaching(surface: Surface, teaching: Teaching) -> None:
     canvas, recorder = Canvas(surface), teaching.recorder
-    episode, logbook, area = recorder.episode, recorder.logbook, canvas.area
+    episode, recording, area = recorder.episode, recorder.recording, canvas.area
     surface.fill(PAGE)
     pace = "turn by turn" if teaching.turns else f"{teaching.speed:.2g} steps a second"
-    saved = f"{logbook.earlier_pairs + logbook.pairs:,} pairs saved in {logbook.path.name}"
+    saved = f"{recording.earlier_pairs + recording.pairs:,} pairs saved in {recording.path.name}"
     draw_heading(canvas, recorder.environment.name, saved, f"step {len(episode):,}   {pace}")
 
     stage = FRect(MARGIN, HEADING, area.w - 2 * MARGIN - GAP - SIDE, area.h - HEADING - 74)

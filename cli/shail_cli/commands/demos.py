@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Option
 
-from shail.arguments import name_or_code
+from shail.common.arguments import name_or_code
 from shail_cli.options import (
     Address,
     Env,
@@ -33,13 +33,13 @@ def demos(
     as_json: Json = False,
 ) -> None:
     """Write a simulated expert's demonstrations to a CSV file."""
-    from shail.launch import Launch
+    from shail.simulation.launch import Launch
 
     options = parse_pairs("--env-option", env_option)
     with Launch([env], simulator, timeout, options) as launch:
-        from shail.budget import Budget
-        from shail.simulator import Simulator
-        from shail.storage import refuse_to_overwrite
+        from shail.common.storage import refuse_to_overwrite
+        from shail.simulation.budget import Budget
+        from shail.simulation.simulator import Simulator
         from shail_cli.output import print_json, say
         from shail_cli.progress import pace, showing
 

@@ -18,7 +18,7 @@ def describe(
     as_json: Json = False,
 ) -> None:
     """Show an environment's features, actions, signals and experts."""
-    from shail.launch import Launch
+    from shail.simulation.launch import Launch
 
     options = parse_pairs("--env-option", env_option)
     with Launch([env] if env else [], simulator, timeout, options) as launch:

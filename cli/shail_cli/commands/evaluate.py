@@ -35,8 +35,8 @@ def evaluate(
 ) -> None:
     """Measure a trained policy on episodes that training never saw."""
     with heavy_imports():
-        from shail.launch import Launch
         from shail.settings import load_settings
+        from shail.simulation.launch import Launch
         from shail_cli.inheriting import inherited_environment, inherited_options
 
     settings = load_settings(folder)
@@ -45,8 +45,8 @@ def evaluate(
     with Launch([name], simulator, timeout, options, workers) as launch:
         with heavy_imports():
             import shail
-            from shail.budget import Budget
-            from shail.evaluation import evaluate as measure
+            from shail.runs.evaluation import evaluate as measure
+            from shail.simulation.budget import Budget
             from shail_cli.loading import read_demonstrations
             from shail_cli.output import print_json, print_results, say
             from shail_cli.progress import pace, showing

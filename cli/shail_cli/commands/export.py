@@ -18,7 +18,7 @@ def export(
 ) -> None:
     """Write a run's policy as an ONNX model."""
     from shail.export import export_onnx
-    from shail.policy import load_policy
+    from shail.policies.policy import load_policy
     from shail.settings import load_settings
     from shail_cli.output import print_json, say
 

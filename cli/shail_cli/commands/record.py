@@ -18,8 +18,8 @@ from shail_cli.options import (
 from shail_protocol import REPLY_SECONDS
 
 if TYPE_CHECKING:
-    from shail.simulator import Simulator
-    from shail_viewer.logbook import Logbook
+    from shail.simulation.simulator import Simulator
+    from shail_viewer.recording_file import RecordingFile
 
 
 def record(
@@ -46,9 +46,9 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Demonstrate at the keyboard, and write the pairs to a CSV file."""
-    from shail.arguments import number
-    from shail_viewer.logbook import Logbook
+    from shail.common.arguments import number
     from shail_viewer.recorder import Recorder, connect_with_pictures
+    from shail_viewer.recording_file import RecordingFile
     from shail_viewer.teaching import FASTEST, SLOWEST, Teaching, teach
     from shail_viewer.window import require_display
 
@@ -60,15 +60,15 @@ def record(
         connect_with_pictures(env, simulator, options, horizon, timeout) as sim,
         sim.play() as play,
     ):
-        logbook = Logbook(output, sim, append, force)
-        teaching = Teaching.of(Recorder(sim, play, logbook, seed), keys, idle, speed, turns)
+        recording = RecordingFile(output, sim, append, force)
+        teaching = Teaching.of(Recorder(sim, play, recording, seed), keys, idle, speed, turns)
         command = _train_command(sim, output, simulator, horizon)
         try:
             teach(teaching)
         except KeyboardInterrupt:
             raise Exit(130) from None
         finally:
-            _print_outcome(sim, logbook, command, as_json)
+            _print_outcome(sim, recording, command, as_json)
 
 
 def _train_command(sim: Simulator, file: Path, address: str | None, horizon: int | None) -> str:
@@ -81,19 +81,19 @@ def _train_command(sim: Simulator, file: Path, address: str | None, horizon: int
     return shlex.join(words)
 
 
-def _print_outcome(sim: Simulator, logbook: Logbook, command: str, as_json: bool) -> None:
+def _print_outcome(sim: Simulator, recording: RecordingFile, command: str, as_json: bool) -> None:
     from shail_cli.output import print_json, say
 
-    total = logbook.earlier_pairs + logbook.pairs
+    total = recording.earlier_pairs + recording.pairs
     if as_json:
-        counts = {"episodes": logbook.episodes, "pairs": logbook.pairs, "pairs_in_file": total}
-        place = {"env": sim.environment.name, "file": str(logbook.path)}
+        counts = {"episodes": recording.episodes, "pairs": recording.pairs, "pairs_in_file": total}
+        place = {"env": sim.environment.name, "file": str(recording.path)}
         print_json(place | counts | {"train_command": command if total else None})
-    elif not logbook.pairs:
-        say(f"Nothing was recorded, so {logbook.path} is untouched.")
+    elif not recording.pairs:
+        say(f"Nothing was recorded, so {recording.path} is untouched.")
     else:
-        in_all = f", which now holds {total:,}" if logbook.earlier_pairs else ""
-        say(f"Wrote {logbook.pairs:,} pairs to {logbook.path}{in_all}. Train on them with:")
+        in_all = f", which now holds {total:,}" if recording.earlier_pairs else ""
+        say(f"Wrote {recording.pairs:,} pairs to {recording.path}{in_all}. Train on them with:")
         say(f"  {command}")
         if not sim.environment.shapings:
             say("EXPRESSION is your rule of thumb: `shail describe` lists what it can use.")

@@ -11,7 +11,7 @@ from shail_simulator.limits import Limits
 
 _GRACE_SECONDS = 2
 
-log = logging.getLogger("shail.simulator")
+log = logging.getLogger("shail.simulation.simulator")
 
 
 def serve(

@@ -3,7 +3,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from shail.arguments import name_or_code
+from shail.common.arguments import name_or_code
 from shail_cli.imports import heavy_imports
 from shail_cli.options import (
     Address,
@@ -86,7 +86,7 @@ def train(
 ) -> None:
     """Learn a policy from demonstrations and a shaping reward."""
     import shail
-    from shail.launch import Launch
+    from shail.simulation.launch import Launch
 
     options = parse_pairs("--env-option", env_option)
     choices = {
@@ -111,8 +111,8 @@ def train(
 
     with Launch([env], simulator, timeout, options, workers) as launch:
         with heavy_imports():
-            from shail.interrupts import Interrupted, Unfinished
-            from shail.run import require_room
+            from shail.runs.interrupts import Interrupted, Unfinished
+            from shail.runs.run import require_room
             from shail.training import Progress
             from shail_cli.delivery import deliver, new_folder
             from shail_cli.loading import read_demonstrations

@@ -29,7 +29,7 @@ def view(
     as_json: Json = False,
 ) -> None:
     """Watch the expert, cloning and SHAIL side by side, or save that as a film."""
-    from shail.arguments import number
+    from shail.common.arguments import number
     from shail_cli.output import print_json, say
     from shail_cli.progress import showing
     from shail_viewer.films import Film, save_film

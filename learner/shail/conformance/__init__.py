@@ -6,8 +6,8 @@ from functools import partial
 from shail.conformance import refusals, repeatability, replies, speed
 from shail.conformance.findings import Checked, Finding, run_check
 from shail.conformance.trial import Trial
-from shail.launch import Launch
-from shail.simulator import Simulator
+from shail.simulation.launch import Launch
+from shail.simulation.simulator import Simulator
 from shail_protocol import REPLY_SECONDS
 from shail_protocol.errors import ShailError
 

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from shail.actors import Actor, Policies, SimulatedExpert
+from shail.common.seeds import generator
 from shail.conformance.findings import Doubt, Skip
 from shail.conformance.trial import Trial, difference
-from shail.encoding import Encoding
-from shail.seeds import generator
-from shail.stepping import play_out
+from shail.policies.encoding import Encoding
+from shail.simulation.actors import Actor, Policies, SimulatedExpert
+from shail.simulation.stepping import play_out
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError, SimulatorError
 from shail_protocol.watchdog import no_tick

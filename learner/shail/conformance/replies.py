@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from shail.actors import SimulatedExpert
-from shail.budget import Budget, BudgetSpent
 from shail.conformance.findings import Doubt, Skip
 from shail.conformance.trial import Trial
-from shail.rewards import Reward
+from shail.rewards.reward import Reward
+from shail.simulation.actors import SimulatedExpert
+from shail.simulation.budget import Budget, BudgetSpent
 from shail_protocol.episodes import TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError, listing
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 
 import numpy as np
 
-from shail.actors import Actor, Policies
-from shail.budget import Budget, BudgetSpent
 from shail.conformance.trial import Trial
-from shail.encoding import Encoding
+from shail.policies.encoding import Encoding
+from shail.simulation.actors import Actor, Policies
+from shail.simulation.budget import Budget, BudgetSpent
 
 BATCH = 256
 SECONDS = 0.5

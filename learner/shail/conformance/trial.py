@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from shail.actors import Actor, Moment
-from shail.seeds import Series
-from shail.simulator import Simulator
-from shail.stepping import play_batches
+from shail.common.seeds import Series
+from shail.simulation.actors import Actor, Moment
+from shail.simulation.simulator import Simulator
+from shail.simulation.stepping import play_batches
 from shail_protocol.acting import draw
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Episodes, Integers, Rollouts, Seeds

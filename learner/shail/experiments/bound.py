@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from shail.arguments import number
+from shail.common.arguments import number
+from shail.common.seeds import generator
+from shail.common.storage import refuse_to_overwrite, write_csv
 from shail.experiments.folder import RESULTS
 from shail.experiments.plots import save_figure
-from shail.seeds import generator
-from shail.storage import refuse_to_overwrite, write_csv
 from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError
 

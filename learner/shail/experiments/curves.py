@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shail.common.statistics import Ratio
 from shail.experiments.jobs import Row
-from shail.statistics import Ratio
 
 
 class Estimate(NamedTuple):

@@ -9,11 +9,11 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct, field
 
-from shail.demonstrations import MOST_PAIRS
+from shail.data.demonstrations import MOST_PAIRS
 from shail.settings import Recipe
 from shail.solvers import METHODS
 from shail.solvers.paper import PUBLISHED
-from shail.solvers.paper_optimizer import Tuning
+from shail.solvers.paper.optimizer import Tuning
 from shail_protocol.errors import LimitError, ShailError, UnknownNameError
 from shail_protocol.plugins import names_code
 

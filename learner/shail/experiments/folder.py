@@ -10,9 +10,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
+from shail.common.storage import read_json, staged, write_csv, write_json
 from shail.experiments.description import Cell
 from shail.experiments.jobs import Row
-from shail.storage import read_json, staged, write_csv, write_json
 from shail_protocol.errors import ShailError, listing
 
 SETTINGS, CELLS, RESULTS, PLOT = "experiment.json", "cells", "results.csv", "curves.png"

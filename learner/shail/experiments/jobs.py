@@ -11,17 +11,17 @@ import msgspec
 from msgspec import Struct
 from threadpoolctl import threadpool_limits
 
-from shail.actors import ExpertFunction, find_expert
-from shail.budget import Budget, BudgetSpent
-from shail.demonstrations import Demonstrations
-from shail.evaluation import Judge, Player
+from shail.build_problem import build_problem
+from shail.common.seeds import generator
+from shail.data.demonstrations import Demonstrations
 from shail.experiments.description import Cell, Experiment
-from shail.posing import pose
 from shail.problem import Found, Problem
-from shail.rewards import RewardFunction, shaping_reward
-from shail.seeds import generator
+from shail.rewards.reward import RewardFunction, shaping_reward
+from shail.runs.evaluation import Judge, Player
 from shail.settings import Settings
-from shail.simulator import Simulator, connect
+from shail.simulation.actors import ExpertFunction, find_expert
+from shail.simulation.budget import Budget, BudgetSpent
+from shail.simulation.simulator import Simulator, connect
 from shail.solvers import Solver, find_solver
 from shail.solvers.paper import PUBLISHED
 from shail.training import Progress, search
@@ -164,7 +164,9 @@ class _Trainer:
         key = cell.pairs, cell.repeat
         if key not in self._posed:
             started = time.monotonic()
-            problem = pose(sim, settings.retime(self._demos[cell]), self._shaping, settings)
+            problem = build_problem(
+                sim, settings.retime(self._demos[cell]), self._shaping, settings
+            )
             self._posed[key] = problem, time.monotonic() - started
         problem, seconds = self._posed[key]
         return replace(problem, simulator=sim, budget=Budget(settings.step_limit)), seconds

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
+from shail.common.storage import staged
 from shail.experiments.curves import curve, main_measure, methods_of, pair_counts
 from shail.experiments.jobs import Row
-from shail.storage import staged
 
 ACCURACIES = {"train_accuracy": "training accuracy", "test_accuracy": "test accuracy"}
 LEVELS = "expert", "rl"

@@ -7,13 +7,13 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Any
 
+from shail.common.storage import to_json
 from shail.experiments.description import PAPER, Cell, find_file, name_of, read_experiment
 from shail.experiments.folder import PLOT, RESULTS, Folder, write_results
 from shail.experiments.jobs import Job, Row, connect_for
 from shail.experiments.plots import save_curves
 from shail.experiments.study import Study
 from shail.experiments.workers import Cluster, Processes, run_jobs
-from shail.storage import to_json
 from shail_protocol import REPLY_SECONDS
 from shail_protocol.errors import ShailError
 

@@ -10,17 +10,17 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from shail.actors import find_expert
-from shail.demonstrations import Demonstrations, episode_starts
+from shail.common.seeds import generator
+from shail.common.storage import to_json
+from shail.data.demonstrations import Demonstrations, episode_starts
+from shail.data.readers import load_demonstrations
 from shail.experiments.description import Cell, Experiment, name_of
 from shail.experiments.jobs import Job, Row, Setup, seed_of
 from shail.experiments.user_code import UserCode
-from shail.readers import load_demonstrations
-from shail.rewards import Reward, shaping_reward
-from shail.seeds import generator
+from shail.rewards.reward import Reward, shaping_reward
 from shail.settings import Recipe, Settings, choose_score, default_episodes
-from shail.simulator import Simulator
-from shail.storage import to_json
+from shail.simulation.actors import find_expert
+from shail.simulation.simulator import Simulator
 from shail_protocol.errors import ShailError
 
 STEPPED_TOGETHER = "shail-paper", "il-paper"

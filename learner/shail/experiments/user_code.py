@@ -7,7 +7,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from shail.arguments import name_or_code
+from shail.common.arguments import name_or_code
 from shail_protocol.plugins import names_code
 
 

@@ -6,7 +6,8 @@ from functools import partial
 import numpy as np
 
 from shail.problem import Found, Problem
-from shail.solvers import paper, shail
+from shail.solvers import paper
+from shail.solvers.default.solver import solve
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, UnknownNameError
 from shail_protocol.plugins import blamed_on
@@ -21,7 +22,7 @@ def clone(problem: Problem) -> Iterator[Found]:
     yield Found(problem.fits.cloned)
 
 
-METHODS: dict[str, Solver] = {"shail": shail.solve, "il": clone, **paper.PUBLISHED}
+METHODS: dict[str, Solver] = {"shail": solve, "il": clone, **paper.PUBLISHED}
 
 
 def find_solver(method: str | UserSolver) -> Solver:

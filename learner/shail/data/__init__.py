@@ -1,0 +1,1 @@
+"""Demonstrations, and the files that they come from."""

@@ -1,0 +1,87 @@
+"""From the arrays of whole episodes to pairs."""
+
+from collections.abc import Iterable
+from math import prod
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shail.data.demonstrations import Demonstrations, HasEnvironment, join_masks
+from shail.data.origins import Origins
+from shail.data.readers.limits import no_steps, require_within_limits
+from shail_protocol.episodes import Flags, Integers
+from shail_protocol.errors import ShailError
+
+
+class Episode(NamedTuple):
+    """T actions, and the T states that they answered, or those and the final one."""
+
+    name: str
+    observations: NDArray[Any]
+    actions: NDArray[Any]
+    legal: NDArray[Any] | None = None
+
+
+def episodes_from_flags(starts: Flags, ends: Flags) -> Integers:
+    """Each step's episode. A step that ends one in two ways at once still ends only one."""
+    return np.append(0, (starts[1:] | ends[:-1]).cumsum())
+
+
+def as_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """Each step's values in one row."""
+    return array.reshape(len(array), prod(array.shape[1:]))
+
+
+def require_single_actions(place: object, actions: NDArray[Any]) -> None:
+    if prod(actions.shape[1:]) != 1:
+        raise ShailError(
+            f"{place} has actions of shape {actions.shape}. Give one action's number for each step."
+        )
+
+
+def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) -> Demonstrations:
+    kept, pairs, values = [], 0, 0
+    for episode in episodes:
+        kept.append(_without_final_state(f"{path}, episode {episode.name}", episode))
+        pairs, values = pairs + len(episode.actions), values + episode.observations.size
+        require_within_limits(path, pairs, values)
+    if not (kept := [episode for episode in kept if len(episode.actions)]):
+        raise no_steps(path)
+    labels, observations, actions, masks = zip(*kept, strict=True)
+    for label, states in zip(labels, observations, strict=True):
+        if states.shape[1] != observations[0].shape[1]:
+            raise ShailError(
+                f"{label} 0 has {states.shape[1]} features, and earlier episodes have "
+                f"{observations[0].shape[1]}. Remove it."
+            )
+    lengths = list(map(len, actions))
+    numbers = np.repeat(np.arange(len(kept)), lengths)
+    return Demonstrations(
+        np.concatenate(observations),
+        np.concatenate(actions),
+        numbers,
+        legal=join_masks(masks, lengths),
+        sim=sim,
+        origins=Origins(labels, numbers, np.concatenate(list(map(np.arange, lengths)))),
+    )
+
+
+def _without_final_state(place: str, episode: Episode) -> Episode:
+    """One row for each action. The name becomes a label for `Origins`."""
+    _, observations, actions, legal = episode
+    steps = len(actions)
+    require_single_actions(place, actions)
+    if len(observations) not in (steps, steps + 1):
+        raise ShailError(
+            f"{place} has {len(observations)} observations for {steps} actions. "
+            f"Give {steps}, or {steps + 1} with the final one."
+        )
+    if legal is not None and len(legal) != len(observations):
+        raise ShailError(
+            f"{place} has {len(legal)} action masks for {len(observations)} observations. "
+            "Give one for each, starting with that of the reset."
+        )
+    legal = None if legal is None else as_rows(legal)[:steps]
+    return Episode(f"{place}, step", as_rows(observations)[:steps], actions.reshape(steps), legal)

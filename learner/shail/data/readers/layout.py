@@ -1,0 +1,121 @@
+"""Where a table begins in a text file, and what separates its cells."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from math import isnan
+from pathlib import Path
+from typing import NamedTuple
+
+from shail.data.readers.columns import Matcher, loose
+from shail.data.readers.limits import no_steps
+from shail.data.vocabulary import TRUTH, to_number
+from shail_protocol.errors import ShailError
+
+SEPARATORS = ",;\t| "
+HEAD_LINES = 100
+"""A table must begin within this many lines."""
+
+
+class Layout(NamedTuple):
+    separator: str
+    names: list[str]
+    """All empty where there is no header."""
+    skipped: int
+    """The number of lines above the steps."""
+
+
+def is_blank(line: str) -> bool:
+    return not line.strip(f'{SEPARATORS}"\r\n\xa0')
+
+
+def records(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[list[str]]:
+    """The cells of each row. A comment counts as an empty row."""
+    tidy = ("" if line[:2].rstrip() == "#" else line.strip(" \r\n") + "\n" for line in lines)
+    return csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=strict)
+
+
+def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
+    """The header is the line with most names that we expect. Failing that, go by the values."""
+    filled = [number for number, line in enumerate(head) if not is_blank(line)]
+    if not filled:
+        raise no_steps(path)
+    layout = _by_names(head, filled, matcher.expected) or _by_values(path, head, filled, matcher)
+    titles = layout.skipped - 1 if any(layout.names) else layout.skipped
+    for number in range(titles):
+        cells = list(filter(str.strip, _cells(head[number], layout.separator)))
+        if len(cells) > 1 and 2 * sum(map(_is_number, cells)) > len(cells):
+            raise ShailError(
+                f"{path}, row {number + 1} looks like a step, but is above the header in row "
+                f"{layout.skipped}. Put the header first."
+            )
+    return layout
+
+
+def _by_names(head: Sequence[str], filled: list[int], expected: set[str]) -> Layout | None:
+    def merit(layout: Layout) -> tuple[int, int]:
+        """How many names we know, and how many of the next two lines have as many cells."""
+        known = expected.intersection(map(loose, layout.names))
+        widths = [len(_cells(line, layout.separator)) for line in head[layout.skipped :][:2]]
+        return (len(known) if len(layout.names) > 1 else 0), widths.count(len(layout.names))
+
+    # Names such as "x dot" hold spaces, so spaces separate cells only where nothing else does.
+    candidates = [
+        Layout(separator, _names(head[number], separator), number + 1)
+        for number in filled
+        for separator in [s for s in SEPARATORS[:-1] if s in head[number]] or " "
+    ]
+    best = max(candidates, key=merit)
+    if not merit(best)[0] or (best.separator == " " and merit(best) == (1, 0)):
+        return None
+    # numpy.savetxt writes the header as it was typed, whatever it puts between the numbers.
+    steps = [head[n] for n in filled if n >= best.skipped and head[n][0] != "#"]
+    if steps and best.separator not in steps[0]:
+        for separator in SEPARATORS:
+            if len(_cells(steps[0], separator)) == len(best.names):
+                return best._replace(separator=separator)
+    return best
+
+
+def _by_values(path: Path, head: Sequence[str], filled: list[int], matcher: Matcher) -> Layout:
+    """The steps begin at the first line that is mostly values. The one above may be a header."""
+    environment = matcher.environment
+    categories = [name for feature in environment.features for name in feature.categories]
+    words = {name.casefold() for name in [*environment.actions, *categories, *TRUTH]}
+
+    def values(cells: list[str]) -> int:
+        return sum(_is_number(cell) or cell.strip().casefold() in words for cell in cells)
+
+    for index, number in enumerate(filled):
+        separator = max(SEPARATORS, key=lambda s: values(_cells(head[number], s)))
+        cells = _cells(head[number], separator)
+        while cells and not cells[-1].strip():
+            cells.pop()
+        if 2 * values(cells) <= len(cells):
+            continue
+        numbered = [cell for cell in cells if cell]
+        if len(numbered) > 2 and numbered == list(map(str, range(len(numbered)))):
+            return Layout(separator, cells, number + 1)  # pandas' names for unnamed columns.
+        above = _names(head[filled[index - 1]], separator) if index else []
+        if sum(map(bool, above)) >= max(len(cells) - 1, 2):
+            return Layout(separator, above, filled[index - 1] + 1)
+        return Layout(separator, [""] * len(cells), number)
+    raise ShailError(
+        f"{path} has no table of steps in its first {HEAD_LINES} lines. "
+        "Start it with a header that names the features and the action."
+    )
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    try:
+        return next(records([line], separator, strict=False))
+    except csv.Error:  # With the wrong separator, a long line is one cell of more than csv allows.
+        return []
+
+
+def _names(line: str, separator: str) -> list[str]:
+    """numpy.savetxt makes its header a comment."""
+    return _cells(line.lstrip("#"), separator)
+
+
+def _is_number(cell: str) -> bool:
+    return not isnan(to_number(cell.replace(",", "."))) or cell.strip().lower() == "nan"

@@ -1,0 +1,1 @@
+"""What the demonstrations alone give: the likelihood, cloning and the floor."""

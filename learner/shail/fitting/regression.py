@@ -1,0 +1,77 @@
+"""scikit-learn's logistic regression, made to give weights for every action."""
+
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from sklearn.linear_model import LogisticRegression
+
+from shail.fitting.likelihood import Pairs
+from shail.fitting.whitening import Whitening
+from shail_protocol.episodes import Floats
+
+_LARGE = 10**5
+"""Numbers in the inputs. A penalised fit of more uses float32, which halves its time."""
+
+
+def penalised_model() -> LogisticRegression:
+    """Each of its fits starts from the last."""
+    return LogisticRegression(solver="lbfgs", max_iter=500, warm_start=True)
+
+
+def regress(pairs: Pairs, actions: int, model: LogisticRegression) -> Floats:
+    """Fit the model, and give weights for all the actions, demonstrated or not."""
+    return _fit(model, pairs, actions, rarity=pairs.total + 1)
+
+
+def maximise_likelihood(pairs: Pairs, actions: int) -> Floats:
+    """With no penalty the basis makes no difference to L, so take one that L-BFGS likes."""
+    whitening = Whitening(pairs.inputs, ridge=1e-6)
+    model = LogisticRegression(alpha=0, solver="lbfgs", tol=1e-6, max_iter=3000)
+    return whitening.restore(_fit(model, whitening.pairs(pairs), actions, rarity=1e7))
+
+
+def pull_towards_pairs(
+    pairs: Pairs, start: Floats, centre: Floats, stiffness: Any, pull: float, **options: float
+) -> Floats:
+    """Minimise ½·Σ stiffness·(θ − centre)² − pull·L(θ). The options are those of L-BFGS."""
+
+    def loss(flat: Floats) -> tuple[float, Floats]:
+        weights = flat.reshape(start.shape)
+        value, gradient = pairs.log_likelihood_and_gradient(weights)
+        tension = stiffness * (weights - centre)
+        return (tension * (weights - centre)).sum() / 2 - pull * value, (
+            tension - pull * gradient
+        ).ravel()
+
+    settings: Any = options
+    found = minimize(loss, start.ravel(), jac=True, method="L-BFGS-B", options=settings)
+    return np.asarray(found.x.reshape(start.shape))
+
+
+def _fit(model: LogisticRegression, pairs: Pairs, actions: int, rarity: float) -> Floats:
+    """An action never seen gets the others' mean logit less a constant, so it is never greedy, and
+    at most 1 in `rarity` times as likely."""
+    seen, values = np.unique(pairs.actions), pairs.inputs[:, :-1]
+    rows = np.zeros((1, pairs.inputs.shape[1]))
+    if len(seen) > 1:
+        model.warm_start &= np.array_equal(getattr(model, "classes_", seen), seen)
+        # Centring changes nothing but the intercept, and L-BFGS converges sooner.
+        mean = np.average(values, axis=0, weights=pairs.counts)
+        kind = np.float32 if model.alpha and pairs.inputs.size > _LARGE else np.float64
+        model.fit(
+            np.subtract(values, mean, out=np.empty(values.shape, kind)), pairs.actions, pairs.counts
+        )
+        rows = np.column_stack([model.coef_, model.intercept_ - model.coef_ @ mean])
+        rows = np.vstack([-rows, rows]) / 2 if len(seen) == 2 else rows
+    weights = np.tile(rows.mean(axis=0), (actions, 1))
+    weights[:, -1] -= np.log(rarity * max(actions - len(seen), 1))
+    weights[seen] = rows
+    return weights if pairs.legal is None else _restrict_to_legal(pairs, weights, model)
+
+
+def _restrict_to_legal(pairs: Pairs, start: Floats, model: LogisticRegression) -> Floats:
+    """scikit-learn knows no masks, so carry its fit on to the masked optimum of the same loss."""
+    stiffness = np.append(np.full(start.shape[1] - 1, model.alpha / pairs.total), 0)
+    options = {"maxiter": model.max_iter, "gtol": model.tol, "ftol": 1e-14}
+    return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / pairs.total, **options)

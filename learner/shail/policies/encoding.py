@@ -1,0 +1,129 @@
+"""From features as users have them to a policy's inputs."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import isfinite, prod
+from typing import Any
+
+import numpy as np
+
+from shail.data.vocabulary import Vocabulary, as_array, vocabulary_of
+from shail.policies.feature_maps import FeatureMap, Linear
+from shail_protocol.environment import Feature
+from shail_protocol.episodes import Floats
+from shail_protocol.errors import ShailError, listing
+
+
+class Encoding:
+    """φ in full. Each categorical feature becomes, in its place, a 0/1 column for each category,
+    and the feature map is applied to the result."""
+
+    def __init__(self, features: Sequence[Feature], feature_map: FeatureMap | None = None) -> None:
+        self.features, self.feature_map = features, feature_map or Linear()
+        codes = [list(map(float, feature.codes.values())) or [np.nan] for feature in features]
+        self.sources = np.repeat(np.arange(len(features)), list(map(len, codes)))
+        """For each column that `expand` gives, the feature that it is made of."""
+        self.codes = np.array([code for some in codes for code in some], np.float64)
+        """For each, the category that it flags, or NaN."""
+        self.is_flag = ~np.isnan(self.codes)
+        self.categorical = sum(bool(feature.categories) for feature in features)
+        """How many features have categories."""
+        self.is_plain = not self.categorical and isinstance(self.feature_map, Linear)
+        """Whether the inputs are just the features and 1, as `Rollout` requires."""
+
+    def __call__(self, features: Floats) -> Floats:
+        return self.feature_map(self.expand(features))
+
+    @property
+    def names(self) -> list[str]:
+        """The name of each column that `expand` gives."""
+        return [
+            f"{feature.name}={category}" if category else feature.name
+            for feature in self.features
+            for category in feature.categories or [""]
+        ]
+
+    def expand(self, features: Floats) -> Floats:
+        """From (..., d) to (..., len(names))."""
+        if not self.categorical:
+            return features
+        columns = np.asarray(features, np.float64).take(self.sources, axis=-1)
+        flags = columns == self.codes
+        if np.count_nonzero(flags) * len(self.features) != self.categorical * features.size:
+            self._decode(features)  # A category is unknown, and this raises an error that names it.
+        np.copyto(columns, flags, where=self.is_flag)
+        return columns
+
+    def numbers(self, features: Any) -> Floats:
+        """Checked numbers, (n, d) or (d,), from an array, nested tuples, or values by name.
+
+        Categories may have their names.
+        """
+        array = self._array(features)
+        if array.ndim not in (1, 2) or array.shape[-1] != len(self.features):
+            array = self._reshaped(array)
+        if array.dtype.kind not in "biuf" or np.count_nonzero(np.isfinite(array)) != array.size:
+            return self._decode(array)
+        return array.astype(np.float64, copy=False)
+
+    def _array(self, features: Any) -> np.ndarray:
+        if type(features) is np.ndarray:
+            return features
+        if hasattr(features, "keys") and not self._is_numbered(features):
+            return np.array(self._by_name(features), object).T
+        try:
+            return as_array(features)
+        except ValueError:
+            if isinstance(features, tuple):
+                return np.array(list(_leaves(features)), object)
+            raise ShailError("The states differ in length. Give each all its features.") from None
+
+    @staticmethod
+    def _is_numbered(table: Any) -> bool:
+        """Whether this is a pandas object whose columns have no names."""
+        return hasattr(table, "__array__") and str not in map(type, table.keys())
+
+    def _by_name(self, values: Any) -> list[Any]:
+        try:
+            return [values[feature.name] for feature in self.features]
+        except KeyError as missing:
+            raise ShailError(
+                f"The features lack {missing}. Give {listing(f.name for f in self.features)}, by "
+                "name or as one list. For a Gymnasium Dict, follow the order of its space."
+            ) from None
+
+    def _reshaped(self, array: np.ndarray) -> np.ndarray:
+        """An observation may be a single number, or have several axes."""
+        count = len(self.features)
+        if array.ndim > 2 and prod(array.shape[1:]) == count:
+            return array.reshape(-1, count)
+        if array.size == count:
+            return array.reshape(count)
+        raise ShailError(
+            f"The features have shape {array.shape}. Give {count} values for each "
+            f"state: {listing(feature.name for feature in self.features)}."
+        )
+
+    @cached_property
+    def _vocabularies(self) -> list[Vocabulary]:
+        return list(map(vocabulary_of, self.features))
+
+    def _decode(self, array: np.ndarray) -> Floats:
+        if array.ndim == 1 and array.dtype.kind in "OU":  # Quicker for one state than columns are.
+            pairs = zip(self._vocabularies, array.tolist(), strict=True)
+            state = [vocabulary.number(value) for vocabulary, value in pairs]
+            if isfinite(sum(state)):
+                return np.array(state, np.float64)
+        numbers = np.empty(array.shape)
+        for at, vocabulary in enumerate(self._vocabularies):
+
+            def place(row: int, name: str = self.features[at].name) -> str:
+                return f"Feature {name}" + (f" of state {row}" if array.ndim > 1 else "")
+
+            np.atleast_2d(numbers)[:, at] = vocabulary.numbers(np.atleast_2d(array)[:, at], place)
+        return numbers
+
+
+def _leaves(parts: tuple[Any, ...]) -> Iterator[Any]:
+    for part in parts:
+        yield from _leaves(part) if isinstance(part, tuple) else np.ravel(part).tolist()

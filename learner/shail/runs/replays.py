@@ -1,0 +1,144 @@
+"""The few whole episodes that a run keeps for the viewer."""
+
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from zipfile import BadZipFile
+
+import numpy as np
+from numpy.typing import NDArray
+
+from shail.common.storage import FORMAT_VERSION, require_known_version
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import Floats, Rollouts
+from shail_protocol.errors import LimitError, ShailError
+
+PLAYERS = ("policy", "il", "expert")
+MOST_BYTES = 2**31
+"""What the arrays of one file may unpack to. Frames stay packed."""
+_MOST_FRAME_BYTES = 2**28
+_DAMAGE = (OSError, EOFError, ValueError, TypeError, LookupError, MemoryError, RuntimeError)
+
+
+@dataclass(frozen=True)
+class Replay:
+    rollouts: Rollouts
+    rewards: dict[str, Floats]
+    """`shaping` and, where there is one, `score`: a number for each step."""
+
+
+@dataclass(frozen=True)
+class PackedFrames:
+    """A `frame` column whose pictures stay compressed until one is asked for.
+
+    Unpacked, one episode of a Gymnasium environment can take hundreds of megabytes.
+    """
+
+    data: NDArray[np.uint8]
+    spans: NDArray[np.int64]  # (frames, 2): where each starts and ends in the data.
+    frame_shape: NDArray[np.int64]
+
+    @classmethod
+    def of(cls, frames: Any) -> PackedFrames:
+        packs = [zlib.compress(np.asarray(frame, np.uint8).tobytes(), 1) for frame in frames]
+        edges = np.cumsum([0, *map(len, packs)])
+        data = np.frombuffer(b"".join(packs), np.uint8)
+        return cls(data, np.column_stack([edges[:-1], edges[1:]]), np.array(frames.shape[1:]))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self), *self.frame_shape.tolist())
+
+    def __len__(self) -> int:
+        return len(self.spans)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array([self[row] for row in range(len(self))], dtype)
+
+    def __getitem__(self, rows: int | slice) -> Any:
+        if isinstance(rows, slice):
+            return PackedFrames(self.data, self.spans[rows], self.frame_shape)
+        try:
+            packed = self.data[slice(*self.spans[rows])].tobytes()
+            pixels = zlib.decompressobj().decompress(packed, _MOST_FRAME_BYTES)
+            return np.frombuffer(pixels, np.uint8).reshape(self.shape[1:])
+        except zlib.error, ValueError, TypeError:
+            raise ShailError(
+                "A frame of this run is damaged. Restore it, or train again."
+            ) from None
+
+
+def save_replays(path: Path, replays: dict[str, Replay]) -> None:
+    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    for who, replay in replays.items():
+        rollouts, columns = replay.rollouts, dict(replay.rollouts.columns)
+        own = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
+        if "frame" in columns:
+            packed = PackedFrames.of(columns.pop("frame"))
+            own |= {f"frames/{name}": array for name, array in vars(packed).items()}
+        own |= {f"columns/{name}": array for name, array in columns.items()}
+        own |= {f"rewards/{name}": array for name, array in replay.rewards.items()}
+        arrays |= {f"{who}/{name}": array for name, array in own.items()}
+    np.savez_compressed(path, **arrays)
+
+
+def load_replays(path: Path, environment: Environment) -> dict[str, Replay]:
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+            assert archive.zip
+            if sum(member.file_size for member in archive.zip.infolist()) > MOST_BYTES:
+                raise LimitError(
+                    f"{path} unpacks to more than {MOST_BYTES:,} bytes. "
+                    "Train again with a shorter --horizon."
+                )
+            require_known_version(path, int(archive["format_version"]))
+            players = {who: _under(f"{who}/", archive) for who in PLAYERS}
+        replays = {who: _assemble(own) for who, own in players.items() if own}
+        for who, replay in replays.items():
+            if fault := next(_faults(replay, environment), None):
+                raise ValueError(f"the episodes of {who} {fault}")
+        return replays
+    except (*_DAMAGE, BadZipFile, zlib.error) as error:
+        raise ShailError(
+            f"{path} is missing, damaged or from another run: {error}. Restore it, or train again."
+        ) from None
+
+
+def _under(prefix: str, arrays: Any) -> dict[str, Any]:
+    return {k.removeprefix(prefix): np.asarray(arrays[k]) for k in arrays if k.startswith(prefix)}
+
+
+def _assemble(own: dict[str, Any]) -> Replay:
+    columns = _under("columns/", own)
+    if frames := _under("frames/", own):
+        columns["frame"] = PackedFrames(**frames)
+    rollouts = Rollouts(own["lengths"], own["endings"], columns, own["actions"])
+    return Replay(rollouts, _under("rewards/", own))
+
+
+def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
+    """What keeps these from being episodes of the environment. Each check relies on the last."""
+    rollouts, actions = replay.rollouts, np.asarray(replay.rollouts.actions)
+    lengths, columns = rollouts.lengths, rollouts.columns
+    if any(a.dtype.kind not in "iu" or a.ndim != 1 for a in (lengths, rollouts.endings, actions)):
+        yield "are not counted in whole numbers"
+    if lengths.min(initial=1) < 1 or not 0 < len(lengths) == len(rollouts.endings):
+        yield "have impossible lengths"
+    if "shaping" not in replay.rewards:
+        yield "lack their shaping rewards"
+    if any(array.shape != (rollouts.steps,) for array in (actions, *replay.rewards.values())):
+        yield "lack an action or a reward for each step"
+    if not 0 <= actions.min() <= actions.max() < len(environment.actions):
+        yield f"have actions that {environment.name} lacks"
+
+    rows = rollouts.steps + len(lengths)
+    widths = {"features": len(environment.features), "legal": len(environment.actions)}
+    for name in (*environment.observed, *columns):
+        shape = columns[name].shape if name in columns else ()
+        if shape[:1] != (rows,) or (name in widths and shape != (rows, widths[name])):
+            yield f"have no {name} column that fits {environment.name}"
+    for name, array in (*columns.items(), *replay.rewards.items()):
+        if name != "frame" and not np.isfinite(array).all():
+            yield f"have a {name} that is not a finite number"

@@ -1,0 +1,1 @@
+"""The link to a simulator, and the counting of its steps."""

@@ -1,0 +1,1 @@
+"""The default solver. `docs/method.md` explains it."""

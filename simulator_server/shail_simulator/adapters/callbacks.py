@@ -1,0 +1,210 @@
+"""`module:name`: a `Simulation`, which owns its loop, hosted so that it can be stepped.
+
+Each episode runs on a thread that waits inside `decide` for the next action. So the thread and
+the batch that steps it take turns.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
+from inspect import getdoc, signature
+from math import isfinite
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any
+
+import msgspec
+
+from shail_protocol.environment import Environment, Feature, Option, Shaping, Signal
+from shail_protocol.episodes import RUNNING, TERMINATED
+from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError, listing
+from shail_protocol.plugins import blamed_on, load_code
+from shail_simulator.adapters.options import permitted
+from shail_simulator.adapters.single import UnpooledWorld
+from shail_simulator.simulation import Simulation
+from shail_simulator.world import Builder, World
+
+_SECONDS_TO_UNWIND = 5
+
+
+def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
+    """`name` is module:name, as the operator typed it."""
+    simulation = load_code(name)
+    if not isinstance(simulation, Simulation):
+        raise ShailError(
+            f"{name} is a {type(simulation).__name__}. Name a shail_simulator.Simulation, "
+            "or write gym:module:ID for a Gymnasium environment."
+        )
+    with blamed_on(name):
+        defaults = _option_defaults(simulation.run)
+        if unknown := operator_options.keys() - defaults:
+            raise UnknownNameError.among("option", min(unknown), defaults)
+        texts = {key: str(value) for key, value in defaults.items()} | dict(operator_options)
+        environment = _describe(name, simulation, texts)
+
+    def build(client_options: Mapping[str, str]) -> World:
+        given = permitted(texts, client_options)
+        options = {key: _option_value(key, text, defaults[key]) for key, text in given.items()}
+        run = partial(simulation.run, **options)
+        return UnpooledWorld(environment, partial(Episode, run, environment, simulation.actions))
+
+    return build
+
+
+def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
+    try:
+        signature(run).bind("decide", "signal", "seed")
+    except TypeError:
+        raise ShailError(
+            "A Simulation's function is called as run(decide, signal, seed). "
+            "Take those three, and give any further parameter a default."
+        ) from None
+    further = list(signature(run).parameters.values())[3:]
+    return {p.name: p.default for p in further if type(p.default) in (bool, int, float, str)}
+
+
+def _option_value(key: str, text: str, default: Any) -> Any:
+    """The text, read as the type of the option's default."""
+    if isinstance(default, str):
+        return text
+    kind = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
+    try:
+        if isfinite(value := msgspec.convert(text, type(default), strict=False)):
+            return value
+    except msgspec.ValidationError:
+        pass
+    raise ShailError(f"The option {key} is {text[:100]!r}. Give {kind}.")
+
+
+def _describe(name: str, simulation: Simulation, options: Mapping[str, str]) -> Environment:
+    hidden = simulation.score if simulation.score != simulation.shaping else None
+    return Environment(
+        name=name,
+        about=(getdoc(simulation.run) or "").partition("\n")[0],
+        features=tuple(_feature(*declared) for declared in simulation.features.items()),
+        signals=tuple(Signal(signal, score_only=signal == hidden) for signal in simulation.signals),
+        actions=tuple(map(str, simulation.actions)),
+        horizon=simulation.horizon,
+        max_batch=simulation.max_batch,
+        options=tuple(Option(key, "", text) for key, text in options.items()),
+        shapings=(Shaping("default", simulation.shaping),) if simulation.shaping else (),
+        score=simulation.score,
+        legal=simulation.legal,
+    )
+
+
+def _feature(name: str, kind: Any) -> Feature:
+    if isinstance(kind, type) and kind in (float, int, bool):
+        return Feature(name, "BINARY" if kind is bool else "REAL")
+    if isinstance(kind, str | set) or not isinstance(kind, Iterable):
+        raise ShailError(
+            f"The feature {name} is declared as {kind!r}. "
+            "Give float, int, bool, or a list of its categories."
+        )
+    return Feature(name, "CATEGORICAL", categories=tuple(map(str, kind)))
+
+
+class CutShort(BaseException):
+    """Unwinds a simulation whose episode is over. `except Exception` lets it pass."""
+
+
+class Episode:
+    """One run of a simulation, as a `Single`."""
+
+    def __init__(
+        self, run: Callable[..., object], environment: Environment, actions: Iterable[Any]
+    ) -> None:
+        self._run, self._environment, self._actions = run, environment, list(actions)
+        self._codes = {feature.name: feature.codes for feature in environment.features}
+        self._row: dict[str, Any] = dict.fromkeys(environment.signal_names, 0.0)
+        # To the thread: an action, or None to stop. From it: an ending, or what it raised.
+        self._choices: SimpleQueue[int | None] = SimpleQueue()
+        self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
+
+    # The batch's side.
+
+    def reset(self, seed: int) -> None:
+        self._thread = Thread(target=self._play, args=(seed,), name="simulation", daemon=True)
+        self._thread.start()
+        if self._next_pause() != RUNNING:
+            raise UserCodeError(
+                f"{self._environment.name} returned before its first decision, with seed {seed}. "
+                "Call decide at least once in every episode."
+            )
+
+    def step(self, action: int) -> int:
+        if not self._row["legal"][action]:
+            raise ShailError(f"The action {self._actions[action]} is illegal now. See `legal`.")
+        self._row |= dict.fromkeys(self._environment.signal_names, 0.0)
+        self._choices.put(action)
+        return self._next_pause()
+
+    def read(self, column: str) -> Any:
+        return self._row[column]
+
+    def close(self) -> None:
+        self._choices.put(None)
+        self._thread.join(_SECONDS_TO_UNWIND)
+
+    def _next_pause(self) -> int:
+        if isinstance(pause := self._pauses.get(), int):
+            return pause
+        while type(pause.__cause__) is type(pause):  # SimPy raises a copy, from its own loop.
+            pause = pause.__cause__
+        if isinstance(pause, Exception):
+            raise pause
+        raise UserCodeError(f"{self._environment.name} raised {pause!r}. Return to end an episode.")
+
+    # The simulation's side.
+
+    def _play(self, seed: int) -> None:
+        try:
+            self._run(self._decide, self._signal, seed)
+            self._pauses.put(TERMINATED)
+        except BaseException as error:
+            self._pauses.put(error)
+
+    def _decide(self, features: Mapping[str, Any], legal: Iterable[Any] | None = None) -> Any:
+        self._row |= {"features": self._numbers(features), "legal": self._mask(legal)}
+        self._pauses.put(RUNNING)
+        if (choice := self._choices.get()) is None:
+            self._choices.put(None)  # For a simulation that catches everything and asks again.
+            raise CutShort
+        return self._actions[choice]
+
+    def _signal(self, **amounts: float) -> None:
+        for name, amount in amounts.items():
+            self._require_among("signal", name, self._environment.signal_names)
+            self._row[name] += self._number(name, amount)
+
+    def _numbers(self, features: Mapping[str, Any]) -> list[float]:
+        if not isinstance(features, Mapping) or features.keys() != self._codes.keys():
+            raise UserCodeError(
+                f"decide got {features!r:.300}. Give a dict of exactly: {listing(self._codes)}."
+            )
+        return [self._number(name, features[name]) for name in self._codes]
+
+    def _number(self, name: str, value: Any) -> float:
+        if codes := self._codes.get(name):
+            self._require_among(f"category of {name}", str(value), codes)
+            return codes[str(value)]
+        try:
+            return float(value)
+        except TypeError, ValueError:
+            raise UserCodeError(f"{name} is {value!r:.100}. Give a number.") from None
+
+    def _mask(self, legal: Iterable[Any] | None) -> list[bool]:
+        names = self._environment.actions
+        if legal is None:
+            return [True] * len(names)
+        if not self._environment.legal:
+            raise UserCodeError("decide got legal actions. Declare Simulation(legal=True).")
+        if not (allowed := set(map(str, legal))):
+            raise UserCodeError("decide got no legal action. Allow one, or do not ask.")
+        for name in allowed:
+            self._require_among("action", name, names)
+        return [name in allowed for name in names]
+
+    @staticmethod
+    def _require_among(kind: str, name: str, valid: Iterable[str]) -> None:
+        if name not in valid:
+            raise UserCodeError(str(UnknownNameError.among(kind, name, valid)))

@@ -1,0 +1,180 @@
+"""`dm:HOST:PORT`: a bridge to a dm_env_rpc server.
+
+Each episode has a stream and a world of its own, which are given up as soon as it is over.
+"""
+
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+import grpc
+import numpy as np
+from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
+from dm_env_rpc.v1 import message_utils, tensor_utils
+from dm_env_rpc.v1.dm_env_rpc_pb2_grpc import EnvironmentStub
+from dm_env_rpc.v1.error import DmEnvRpcError
+
+from shail_protocol.environment import Environment, Option, Shaping
+from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
+from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
+from shail_protocol.plugins import blamed_on
+from shail_simulator.adapters.dm_specs import Layout, lay_out
+from shail_simulator.adapters.options import parse, permitted
+from shail_simulator.adapters.single import UnpooledWorld, short_seed
+from shail_simulator.world import Builder, World
+
+OWN_OPTIONS = ("action", "features", "world", "max_episode_steps", "max_batch")
+REQUESTS = ("create", "join", "reset")
+"""An option such as create.KEY is a setting of that request."""
+MOST_WORLDS = 256
+FIRST_ANSWER_SECONDS = 60.0
+_SECONDS_TO_FREE_A_WORLD = 2.0
+
+
+def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
+    """`name` is dm:HOST:PORT, as the operator typed it."""
+    address = name.removeprefix("dm:")
+    host, _, port = address.rpartition(":")
+    if not (host and port.isdecimal()):
+        raise ShailError(f"{name} has no address. Write dm:HOST:PORT.")
+    for key in operator_options:
+        request, _, setting = key.partition(".")
+        if key not in OWN_OPTIONS and not (request in REQUESTS and setting):
+            known = *OWN_OPTIONS, *(f"{request}.KEY" for request in REQUESTS)
+            raise UnknownNameError.among("option", key, known)
+    stub = EnvironmentStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
+
+    def build(client_options: Mapping[str, str]) -> World:
+        remote = Remote(address, stub, permitted(operator_options, client_options))
+        with blamed_on(name), closing(Stream(remote, FIRST_ANSWER_SECONDS)) as stream:
+            layout = lay_out(stream.join(seed=0), remote.options)
+        scored = "reward" in layout.signal_uids
+        environment = Environment(
+            name=name,
+            about=f"The dm_env_rpc server at {address}.",
+            features=layout.features,
+            signals=layout.signals,
+            actions=tuple(map(str, layout.actions)),
+            first_action=layout.actions[0],
+            horizon=remote.count("max_episode_steps", default=1000, most=10**9),
+            max_batch=remote.count("max_batch", default=1, most=MOST_WORLDS),
+            options=tuple(Option(key, "", text) for key, text in operator_options.items()),
+            shapings=(Shaping("reward", "reward"),) if scored else (),
+            score="reward" if scored else "",
+        )
+        return UnpooledWorld(environment, partial(Episode, remote, layout))
+
+    return build
+
+
+@dataclass(frozen=True)
+class Remote:
+    """A dm_env_rpc server, and the options to use it with."""
+
+    address: str
+    stub: Any
+    options: Mapping[str, str]
+
+    def settings(self, request: str, seed: int) -> dict[str, Any]:
+        """The value SEED stands for the episode's seed, mixed down to fit any integer setting."""
+        small_seed = short_seed(seed)
+        return {
+            key.partition(".")[2]: tensor_utils.pack_tensor(
+                small_seed if text == "SEED" else parse(text)
+            )
+            for key, text in self.options.items()
+            if key.startswith(f"{request}.")
+        }
+
+    def count(self, key: str, default: int, most: int) -> int:
+        """An option that is a whole number."""
+        value = parse(self.options.get(key, str(default)))
+        if type(value) is not int or not 1 <= value <= most:
+            raise ShailError(f"The option {key} is {value!r}. Give a whole number, 1 to {most}.")
+        return value
+
+
+class Stream:
+    """One call of `Process`. The package's own Connection has no deadline, and never ends it."""
+
+    def __init__(self, remote: Remote, timeout: float | None = None) -> None:
+        self._remote, self._exits = remote, ExitStack()
+        self._requests: SimpleQueue[Any] = SimpleQueue()
+        self._call = remote.stub.Process(iter(self._requests.get, None), timeout=timeout)
+        self._exits.callback(self._requests.put, None)
+        self._exits.callback(self._call.cancel)
+
+    def join(self, seed: int) -> Any:
+        """Join a new world, or the one that the options name, and give its specs."""
+        world, settings = self._remote.options.get("world"), self._remote.settings
+        if world is None:
+            create = dm.CreateWorldRequest(settings=settings("create", seed))
+            world = self.send(create, _SECONDS_TO_FREE_A_WORLD).world_name
+            self._exits.callback(self.send, dm.DestroyWorldRequest(world_name=world))
+        join = dm.JoinWorldRequest(world_name=world, settings=settings("join", seed))
+        self.send(join, _SECONDS_TO_FREE_A_WORLD)
+        self._exits.callback(self.send, dm.LeaveWorldRequest())
+        return self.send(dm.ResetRequest(settings=settings("reset", seed))).specs
+
+    def send(self, request: Any, patience: float = 0) -> Any:
+        """A refused request is repeated for `patience` seconds: a server with room for one world
+        may still be busy with an episode that was just dropped."""
+        packed, field = message_utils.pack_environment_request(request)
+        server = f"The dm_env_rpc server at {self._remote.address}"
+        deadline = time.monotonic() + patience
+        while True:
+            self._requests.put(packed)
+            try:
+                return message_utils.unpack_environment_response(next(self._call), field)
+            except DmEnvRpcError as error:
+                if time.monotonic() >= deadline:
+                    raise UserCodeError(f"{server} refused {field}: {error.message}") from None
+            except grpc.RpcError, StopIteration:
+                raise UserCodeError(
+                    f"{server} gave no answer to {field} ({self._call.code().name}). "
+                    "Check that it is running, and the HOST:PORT."
+                ) from None
+            time.sleep(0.1)
+
+    def close(self) -> None:
+        with suppress(UserCodeError):  # It would hide the failure that led here.
+            self._exits.close()
+
+
+class Episode:
+    """One sequence of a dm_env_rpc world, as a `Single`."""
+
+    def __init__(self, remote: Remote, layout: Layout) -> None:
+        self._stream, self._layout = Stream(remote), layout
+
+    def reset(self, seed: int) -> None:
+        self._stream.join(seed)
+        if self._send_step({}) != RUNNING:  # The first step starts the sequence.
+            raise UserCodeError("A dm_env_rpc sequence ended at its first step. Start it RUNNING.")
+
+    def step(self, action: int) -> int:
+        return self._send_step(self._layout.pack_action(action))
+
+    def read(self, column: str) -> Any:
+        if column == "features":
+            return np.concatenate([self._values(uid) for uid in self._layout.feature_uids])
+        if column == "terminated":
+            return self._ending == TERMINATED
+        return self._values(self._layout.signal_uids[column]).item()
+
+    def close(self) -> None:
+        self._stream.close()
+
+    def _send_step(self, actions: Mapping[int, Any]) -> int:
+        uids = [*self._layout.feature_uids, *self._layout.signal_uids.values()]
+        reply = self._stream.send(dm.StepRequest(actions=actions, requested_observations=uids))
+        self._observations = reply.observations
+        self._ending = {dm.RUNNING: RUNNING, dm.TERMINATED: TERMINATED}.get(reply.state, TRUNCATED)
+        return self._ending
+
+    def _values(self, uid: int) -> np.ndarray:
+        return np.ravel(tensor_utils.unpack_tensor(self._observations[uid]))
