@@ -1,9 +1,18 @@
 """How a policy acts, as `LinearPolicies` in the protocol fixes it."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from shail_protocol.actions import ActionSpace
+
+type Layers = Sequence[tuple[Any, Any]]
+"""Each layer's weights (inputs, outputs) and biases (outputs,)."""
+
+_SECOND_DRAWS = 2**48
+"""A normal number takes two draws. The second lies this much further on."""
 
 
 def draw(seed: Any, index: Any) -> Any:
@@ -30,3 +39,49 @@ def sample_actions(logits: NDArray[np.float64], draws: NDArray[np.float64]) -> N
     cumulative = np.add.accumulate(np.exp(by_action - np.maximum.reduce(by_action)))
     actions: NDArray[np.int64] = np.add.reduce(cumulative[:-1] <= draws * cumulative[-1])
     return actions
+
+
+def perceptron(layers: Layers, inputs: Any) -> Any:
+    """A network's outputs, with a ReLU between its layers. It serves NumPy and JAX alike."""
+    maximum = inputs.__array_namespace__().maximum
+    for weights, biases in layers[:-1]:
+        inputs = maximum(inputs @ weights + biases, 0)
+    weights, biases = layers[-1]
+    return inputs @ weights + biases
+
+
+def draw_noise(space: ActionSpace, seeds: Any, time: Any) -> NDArray[np.float64]:
+    """For each part, a uniform draw if it has choices and else a normal one: (n, parts).
+
+    One of `seeds` and `time` is an array (n,).
+    """
+    parts, numbers = len(space.parts), space.numbers
+    seeds, index = np.asarray(seeds)[..., None], np.asarray(time)[..., None] * parts
+    noise: NDArray[np.float64] = draw(seeds, index + np.arange(parts))
+    if len(numbers):
+        angles = 2 * np.pi * draw(seeds, index + numbers + _SECOND_DRAWS)
+        noise[..., numbers] = np.sqrt(-2 * np.log1p(-noise[..., numbers])) * np.cos(angles)
+    return noise
+
+
+def choose(
+    space: ActionSpace, outputs: Any, legal: Any = None, noise: Any = None, spreads: Any = 0.0
+) -> Any:
+    """The codes that outputs (n, width), or one row, stand for: the likeliest, or a drawn action.
+
+    `noise` is as `draw_noise` gives it, and `spreads` has a standard deviation for each number.
+    """
+    if space.is_single_choice:
+        return choose_actions(outputs, legal, None if noise is None else noise[..., 0])
+    codes, numbers = np.empty((*outputs.shape[:-1], len(space.parts))), outputs[..., space.logits :]
+    for at, logits in space.choices.items():
+        codes[..., at] = choose_actions(
+            outputs[..., logits],
+            None if legal is None else legal[..., logits],
+            None if noise is None else noise[..., at],
+        )
+    codes[..., space.numbers] = (
+        numbers if noise is None else numbers + spreads * noise[..., space.numbers]
+    )
+    np.rint(codes, out=codes, where=space.is_whole)
+    return np.minimum(np.maximum(codes, space.bounds[0]), space.bounds[1])

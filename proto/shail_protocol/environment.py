@@ -5,10 +5,12 @@ The fields are those of the messages in `simulator.proto`, which explains them.
 
 import re
 from collections import Counter
+from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
 
+from shail_protocol.actions import ActionLayout, ActionPart, ActionSpace
 from shail_protocol.errors import ShailError, UnknownNameError
 
 RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step")
@@ -21,6 +23,8 @@ class Feature(Struct, frozen=True, omit_defaults=True):
     low: float | None = None
     high: float | None = None
     categories: tuple[str, ...] = ()
+    alias: str = ""
+    path: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if (self.kind == "CATEGORICAL") != bool(self.categories):
@@ -62,7 +66,7 @@ class Shaping(Struct, frozen=True):
     expression: str
 
 
-class Environment(Struct, frozen=True):
+class Environment(Struct, frozen=True, dict=True):
     name: str
     about: str = ""
     features: tuple[Feature, ...] = ()
@@ -82,27 +86,41 @@ class Environment(Struct, frozen=True):
     legal: bool = False
     keys: tuple[str, ...] = ()
     idle_action: str = ""
+    action_parts: tuple[ActionPart, ...] = ()
+    action_layout: ActionLayout | None = None
+    rollout_policies: tuple[str, ...] = ()
+    cheap_steps: bool = False
+    open_ended: bool = False
+    left_out: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         for field, least, found in (
             ("features", 1, len(self.features)),
-            ("actions", 2, len(self.actions)),
+            ("actions", 0 if self.action_parts else 2, len(self.actions)),
             ("horizon", 1, self.horizon),
             ("max_batch", 1, self.max_batch),
         ):
             if found < least:
                 raise ShailError(f"{self.name} gives {found} for {field}. Give at least {least}.")
-        names = [*self.feature_names, *self.signal_names]
+        if self.action_parts and (self.actions or self.action_space.is_single_choice):
+            raise ShailError(
+                f"{self.name} gives a single choice beside or among its action_parts. "
+                "Give one choice as actions, and anything else as action_parts."
+            )
+        parts = [name for name in self.action_space.names if name != "action"]
+        names = [*self.feature_names, *self.signal_names, *parts]
         for name in names:
             if not (name.isascii() and name.isidentifier()):
                 raise ShailError(
-                    f"{self.name} has a feature or signal called {name!r}. "
+                    f"{self.name} has a feature, signal or part called {name!r}. "
                     "Use letters, digits and underscores, and start with no digit."
                 )
         for group in [*names, *self.extras, *RESERVED_NAMES], self.actions:
-            name, uses = Counter(name.lower() for name in group).most_common(1)[0]
-            if uses > 1:
-                raise ShailError(f"{self.name} uses the name {name!r}, which is taken. Rename it.")
+            for name, uses in Counter(name.lower() for name in group).most_common(1):
+                if uses > 1:
+                    raise ShailError(
+                        f"{self.name} uses the name {name!r}, which is taken. Rename it."
+                    )
         for score in self.score, *(expert.score for expert in self.experts):
             if score and score not in self.signal_names:
                 raise UnknownNameError.among("score signal", score, self.signal_names)
@@ -113,6 +131,12 @@ class Environment(Struct, frozen=True):
             raise ShailError(
                 f"{self.name} suggests {len(self.keys)} keys. Give one for each action."
             )
+
+    @cached_property
+    def action_space(self) -> ActionSpace:
+        if self.action_parts:
+            return ActionSpace(self.action_parts, self.action_layout)
+        return ActionSpace.of_choices(self.actions, self.first_action)
 
     @property
     def observed(self) -> tuple[str, ...]:

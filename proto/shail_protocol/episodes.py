@@ -11,6 +11,8 @@ type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 type Flags = NDArray[np.bool_]
 type Seeds = NDArray[np.uint64]
+type Actions = NDArray[Any]
+"""Codes: integers (n,) for a single choice, and else floats (n, parts)."""
 type Columns = dict[str, NDArray[Any]]
 
 RUNNING, TERMINATED, TRUNCATED = range(3)
@@ -35,16 +37,19 @@ class Episodes:
 
 @dataclass(frozen=True)
 class LinearPolicies:
-    weights: Floats  # (policies, actions, features + 1)
+    weights: Floats  # (policies, outputs, features + 1)
     players: Integers  # (episodes,)
     sample: bool = False
+    spreads: Floats = field(default_factory=lambda: np.zeros(0))  # (numbers,)
+    layers: tuple[tuple[Floats, Floats], ...] = ()
+    """A network of the features, whose outputs are added to those of every policy."""
 
     def __getitem__(self, part: slice) -> LinearPolicies:
         """The policies of these episodes alone."""
         if len(self.weights) == 1:
-            return LinearPolicies(self.weights, self.players[part], self.sample)
+            return replace(self, players=self.players[part])
         used, players = np.unique(self.players[part], return_inverse=True)
-        return LinearPolicies(self.weights[used], players, self.sample)
+        return replace(self, weights=self.weights[used], players=players)
 
 
 class Report(NamedTuple):

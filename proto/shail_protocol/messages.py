@@ -1,12 +1,15 @@
 """Our records to and from the messages on the wire. Whatever is read is checked."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import msgspec
 import numpy as np
 from google.protobuf.json_format import MessageToDict, ParseDict
+from numpy.typing import NDArray
 
 from shail_protocol import simulator_pb2 as pb
+from shail_protocol.actions import ActionSpace
 from shail_protocol.arrays import pack, unpack, unpack_integers
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import (
@@ -92,12 +95,26 @@ def write_policies(policies: LinearPolicies) -> pb.LinearPolicies:
 def read_policies(
     message: pb.LinearPolicies, environment: Environment, episodes: int
 ) -> LinearPolicies:
-    shape = None, len(environment.actions), len(environment.features) + 1
+    shape = None, environment.action_space.width, len(environment.features) + 1
     weights = unpack(message.weights, "weights", shape).astype(np.float64)
     if np.abs(weights).max() > LARGEST_WEIGHT:
         raise ShailError(f"weights holds a number beyond {LARGEST_WEIGHT:g}. Scale them down.")
     players = unpack_integers(message.players, "players", episodes, range(len(weights)))
     return LinearPolicies(weights, players.astype(np.int64), message.sample)
+
+
+def read_actions(message: pb.Array, name: str, rows: int, space: ActionSpace) -> NDArray[Any]:
+    """The codes of so many actions."""
+    if space.is_single_choice:
+        return unpack_integers(message, name, rows, range(space.logits))
+    codes = unpack(message, name, (rows, len(space.parts))).astype(np.float64)
+    for row, at in np.argwhere(~space.allows(codes))[:1]:
+        part, (low, high) = space.parts[at], space.bounds[:, at]
+        kind = "a number" if part.kind == "REAL" else "a whole number"
+        raise ShailError(
+            f"{name} holds {codes[row, at]} for {part.name}. Send {kind} from {low:g} to {high:g}."
+        )
+    return codes
 
 
 def write_report(report: Report) -> pb.PlayReply:
@@ -113,7 +130,9 @@ def read_report(
 ) -> Report:
     endings = unpack_integers(message.endings, "endings", rows, range(RUNNING, TRUNCATED + 1))
     columns = _read_columns(message.columns, environment, names, rows)
-    if "legal" in columns and not columns["legal"][endings == RUNNING].any(axis=1).all():
+    if "legal" in columns and not environment.action_space.has_choice(
+        columns["legal"][endings == RUNNING]
+    ):
         raise ShailError("A running episode has no legal action. Allow one, or end the episode.")
     return Report(columns, endings)
 
@@ -141,7 +160,7 @@ def read_rollouts(
     columns = _read_columns(message.columns, environment, episodes.columns, rows)
     if totals:
         return Rollouts(lengths, endings, columns)
-    actions = unpack_integers(message.actions, "actions", steps, range(len(environment.actions)))
+    actions = read_actions(message.actions, "actions", steps, environment.action_space)
     return Rollouts(lengths, endings, columns, actions)
 
 
@@ -154,9 +173,9 @@ def _read_columns(
         if name == "features":
             columns[name] = unpack(array, label, (rows, len(environment.features)))
         elif name == "legal":
-            columns[name] = unpack(array, label, (rows, len(environment.actions))) != 0
+            columns[name] = unpack(array, label, (rows, environment.action_space.logits)) != 0
         elif name == "advice":
-            columns[name] = unpack_integers(array, label, rows, range(len(environment.actions)))
+            columns[name] = read_actions(array, label, rows, environment.action_space)
         elif name in environment.extras:
             columns[name] = unpack(array, label, (rows, *array.shape[1:]))
         else:

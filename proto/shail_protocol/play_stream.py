@@ -9,7 +9,7 @@ from shail_protocol import messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.arrays import pack
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, Episodes, Integers, Report
+from shail_protocol.episodes import RUNNING, Actions, Episodes, Report
 from shail_protocol.errors import ShailError
 from shail_protocol.replies import Replies
 from shail_protocol.watchdog import Tick
@@ -39,7 +39,7 @@ class PlayStream:
         self.send_reset(episodes)
         return self.receive()
 
-    def step(self, actions: Integers) -> Report:
+    def step(self, actions: Actions) -> Report:
         self.send_step(actions)
         return self.receive()
 
@@ -48,9 +48,10 @@ class PlayStream:
         self._horizon = episodes.horizon or self.environment.horizon
         self._requests.put(pb.PlayRequest(reset=messages.write_episodes(episodes)))
 
-    def send_step(self, actions: Integers) -> None:
+    def send_step(self, actions: Actions) -> None:
         self._time, self._rows = self._time + 1, len(actions)
-        self._requests.put(pb.PlayRequest(actions=pack(actions.astype(np.int32))))
+        dtype = np.int32 if actions.ndim == 1 else np.float64
+        self._requests.put(pb.PlayRequest(actions=pack(actions.astype(dtype))))
 
     def receive(self) -> Report:
         what = f"step {self._time}" if self._time else "a reset"

@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eshail_protocol/simulator.proto\x12\x08shail.v1\"D\n\x05\x41rray\x12\x1e\n\x05\x64type\x18\x01 \x01(\x0e\x32\x0f.shail.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x8f\x01\n\x0f\x44\x65scribeRequest\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x37\n\x07options\x18\x02 \x03(\x0b\x32&.shail.v1.DescribeRequest.OptionsEntry\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"V\n\rDescribeReply\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12+\n\x0c\x65nvironments\x18\x02 \x03(\x0b\x32\x15.shail.v1.Environment\"\xb9\x03\n\x0b\x45nvironment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x11.shail.v1.Feature\x12!\n\x07signals\x18\x04 \x03(\x0b\x32\x10.shail.v1.Signal\x12\x0e\n\x06\x65xtras\x18\x05 \x03(\t\x12\x0f\n\x07\x61\x63tions\x18\x06 \x03(\t\x12\x14\n\x0c\x66irst_action\x18\x07 \x01(\x11\x12\x0f\n\x07horizon\x18\x08 \x01(\r\x12\x11\n\tmax_batch\x18\t \x01(\r\x12\x0f\n\x07rollout\x18\n \x01(\x08\x12!\n\x07options\x18\x0b \x03(\x0b\x32\x10.shail.v1.Option\x12!\n\x07\x65xperts\x18\x0c \x03(\x0b\x32\x10.shail.v1.Expert\x12#\n\x08shapings\x18\r \x03(\x0b\x32\x11.shail.v1.Shaping\x12\x16\n\x0etrain_episodes\x18\x0e \x01(\r\x12\x15\n\rtest_episodes\x18\x0f \x01(\r\x12\r\n\x05score\x18\x10 \x01(\t\x12\r\n\x05legal\x18\x11 \x01(\x08\x12\x0c\n\x04keys\x18\x12 \x03(\t\x12\x13\n\x0bidle_action\x18\x13 \x01(\t\"\xb6\x01\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\x0e\x32\x16.shail.v1.Feature.Kind\x12\x10\n\x03low\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\ncategories\x18\x05 \x03(\t\"-\n\x04Kind\x12\x08\n\x04REAL\x10\x00\x12\n\n\x06\x42INARY\x10\x01\x12\x0f\n\x0b\x43\x41TEGORICAL\x10\x02\x42\x06\n\x04_lowB\x07\n\x05_high\"9\n\x06Signal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\x12\n\nscore_only\x18\x03 \x01(\x08\"<\n\x06Option\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\"L\n\x06\x45xpert\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\t\x12\x16\n\x0escore_per_step\x18\x04 \x01(\x08\"+\n\x07Shaping\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nexpression\x18\x02 \x01(\t\"\xf3\x01\n\x08\x45pisodes\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x1e\n\x05seeds\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x1e\n\x05split\x18\x03 \x01(\x0e\x32\x0f.shail.v1.Split\x12\x30\n\x07options\x18\x04 \x03(\x0b\x32\x1f.shail.v1.Episodes.OptionsEntry\x12\x0f\n\x07horizon\x18\x05 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x06 \x03(\t\x12\x0e\n\x06\x65xpert\x18\x07 \x01(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x0bPlayRequest\x12#\n\x05reset\x18\x01 \x01(\x0b\x32\x12.shail.v1.EpisodesH\x00\x12\"\n\x07\x61\x63tions\x18\x02 \x01(\x0b\x32\x0f.shail.v1.ArrayH\x00\x42\t\n\x07request\"\xa1\x01\n\tPlayReply\x12\x31\n\x07\x63olumns\x18\x01 \x03(\x0b\x32 .shail.v1.PlayReply.ColumnsEntry\x12 \n\x07\x65ndings\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x1a?\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array:\x02\x38\x01\"r\n\x0eRolloutRequest\x12$\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x12.shail.v1.Episodes\x12*\n\x08policies\x18\x02 \x01(\x0b\x32\x18.shail.v1.LinearPolicies\x12\x0e\n\x06totals\x18\x03 \x01(\x08\"d\n\x0eLinearPolicies\x12 \n\x07weights\x18\x01 \x01(\x0b\x32\x0f.shail.v1.Array\x12 \n\x07players\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x0e\n\x06sample\x18\x03 \x01(\x08\"\xeb\x01\n\x0cRolloutReply\x12 \n\x07lengths\x18\x01 \x01(\x0b\x32\x0f.shail.v1.Array\x12 \n\x07\x65ndings\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x34\n\x07\x63olumns\x18\x03 \x03(\x0b\x32#.shail.v1.RolloutReply.ColumnsEntry\x12 \n\x07\x61\x63tions\x18\x04 \x01(\x0b\x32\x0f.shail.v1.Array\x1a?\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array:\x02\x38\x01*e\n\x05\x44Type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x46LOAT64\x10\x01\x12\x0b\n\x07\x46LOAT32\x10\x02\x12\t\n\x05INT64\x10\x03\x12\t\n\x05INT32\x10\x04\x12\n\n\x06UINT64\x10\x05\x12\t\n\x05UINT8\x10\x06*\x1c\n\x05Split\x12\t\n\x05TRAIN\x10\x00\x12\x08\n\x04TEST\x10\x01*4\n\x06\x45nding\x12\x0b\n\x07RUNNING\x10\x00\x12\x0e\n\nTERMINATED\x10\x01\x12\r\n\tTRUNCATED\x10\x02\x32\xc2\x01\n\tSimulator\x12>\n\x08\x44\x65scribe\x12\x19.shail.v1.DescribeRequest\x1a\x17.shail.v1.DescribeReply\x12\x36\n\x04Play\x12\x15.shail.v1.PlayRequest\x1a\x13.shail.v1.PlayReply(\x01\x30\x01\x12=\n\x07Rollout\x12\x18.shail.v1.RolloutRequest\x1a\x16.shail.v1.RolloutReply0\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1eshail_protocol/simulator.proto\x12\x08shail.v1\"D\n\x05\x41rray\x12\x1e\n\x05\x64type\x18\x01 \x01(\x0e\x32\x0f.shail.v1.DType\x12\r\n\x05shape\x18\x02 \x03(\r\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\x0c\"\x8f\x01\n\x0f\x44\x65scribeRequest\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x37\n\x07options\x18\x02 \x03(\x0b\x32&.shail.v1.DescribeRequest.OptionsEntry\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"V\n\rDescribeReply\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12+\n\x0c\x65nvironments\x18\x02 \x03(\x0b\x32\x15.shail.v1.Environment\"\xe9\x04\n\x0b\x45nvironment\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12#\n\x08\x66\x65\x61tures\x18\x03 \x03(\x0b\x32\x11.shail.v1.Feature\x12!\n\x07signals\x18\x04 \x03(\x0b\x32\x10.shail.v1.Signal\x12\x0e\n\x06\x65xtras\x18\x05 \x03(\t\x12\x0f\n\x07\x61\x63tions\x18\x06 \x03(\t\x12\x14\n\x0c\x66irst_action\x18\x07 \x01(\x11\x12\x0f\n\x07horizon\x18\x08 \x01(\r\x12\x11\n\tmax_batch\x18\t \x01(\r\x12\x0f\n\x07rollout\x18\n \x01(\x08\x12!\n\x07options\x18\x0b \x03(\x0b\x32\x10.shail.v1.Option\x12!\n\x07\x65xperts\x18\x0c \x03(\x0b\x32\x10.shail.v1.Expert\x12#\n\x08shapings\x18\r \x03(\x0b\x32\x11.shail.v1.Shaping\x12\x16\n\x0etrain_episodes\x18\x0e \x01(\r\x12\x15\n\rtest_episodes\x18\x0f \x01(\r\x12\r\n\x05score\x18\x10 \x01(\t\x12\r\n\x05legal\x18\x11 \x01(\x08\x12\x0c\n\x04keys\x18\x12 \x03(\t\x12\x13\n\x0bidle_action\x18\x13 \x01(\t\x12*\n\x0c\x61\x63tion_parts\x18\x14 \x03(\x0b\x32\x14.shail.v1.ActionPart\x12-\n\raction_layout\x18\x15 \x01(\x0b\x32\x16.shail.v1.ActionLayout\x12\x18\n\x10rollout_policies\x18\x16 \x03(\t\x12\x13\n\x0b\x63heap_steps\x18\x17 \x01(\x08\x12\x12\n\nopen_ended\x18\x18 \x01(\x08\x12\x10\n\x08left_out\x18\x19 \x03(\t\"\xc2\x01\n\nActionPart\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\'\n\x04kind\x18\x02 \x01(\x0e\x32\x19.shail.v1.ActionPart.Kind\x12\x0f\n\x07\x63hoices\x18\x03 \x03(\t\x12\r\n\x05\x66irst\x18\x04 \x01(\x11\x12\x10\n\x03low\x18\x05 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x06 \x01(\x01H\x01\x88\x01\x01\"\'\n\x04Kind\x12\n\n\x06\x43HOICE\x10\x00\x12\t\n\x05WHOLE\x10\x01\x12\x08\n\x04REAL\x10\x02\x42\x06\n\x04_lowB\x07\n\x05_high\"\xb3\x01\n\x0c\x41\x63tionLayout\x12)\n\x04kind\x18\x01 \x01(\x0e\x32\x1b.shail.v1.ActionLayout.Kind\x12\x0b\n\x03key\x18\x02 \x01(\t\x12\r\n\x05shape\x18\x03 \x03(\r\x12\r\n\x05\x64type\x18\x04 \x01(\t\x12%\n\x05items\x18\x05 \x03(\x0b\x32\x16.shail.v1.ActionLayout\"&\n\x04Kind\x12\t\n\x05\x41RRAY\x10\x00\x12\t\n\x05TUPLE\x10\x01\x12\x08\n\x04\x44ICT\x10\x02\"\xd3\x01\n\x07\x46\x65\x61ture\x12\x0c\n\x04name\x18\x01 \x01(\t\x12$\n\x04kind\x18\x02 \x01(\x0e\x32\x16.shail.v1.Feature.Kind\x12\x10\n\x03low\x18\x03 \x01(\x01H\x00\x88\x01\x01\x12\x11\n\x04high\x18\x04 \x01(\x01H\x01\x88\x01\x01\x12\x12\n\ncategories\x18\x05 \x03(\t\x12\r\n\x05\x61lias\x18\x06 \x01(\t\x12\x0c\n\x04path\x18\x07 \x03(\t\"-\n\x04Kind\x12\x08\n\x04REAL\x10\x00\x12\n\n\x06\x42INARY\x10\x01\x12\x0f\n\x0b\x43\x41TEGORICAL\x10\x02\x42\x06\n\x04_lowB\x07\n\x05_high\"9\n\x06Signal\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\x12\n\nscore_only\x18\x03 \x01(\x08\"<\n\x06Option\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\x15\n\rdefault_value\x18\x03 \x01(\t\"L\n\x06\x45xpert\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\r\n\x05\x61\x62out\x18\x02 \x01(\t\x12\r\n\x05score\x18\x03 \x01(\t\x12\x16\n\x0escore_per_step\x18\x04 \x01(\x08\"+\n\x07Shaping\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x12\n\nexpression\x18\x02 \x01(\t\"\xf3\x01\n\x08\x45pisodes\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x1e\n\x05seeds\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x1e\n\x05split\x18\x03 \x01(\x0e\x32\x0f.shail.v1.Split\x12\x30\n\x07options\x18\x04 \x03(\x0b\x32\x1f.shail.v1.Episodes.OptionsEntry\x12\x0f\n\x07horizon\x18\x05 \x01(\r\x12\x0f\n\x07\x63olumns\x18\x06 \x03(\t\x12\x0e\n\x06\x65xpert\x18\x07 \x01(\t\x1a.\n\x0cOptionsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"a\n\x0bPlayRequest\x12#\n\x05reset\x18\x01 \x01(\x0b\x32\x12.shail.v1.EpisodesH\x00\x12\"\n\x07\x61\x63tions\x18\x02 \x01(\x0b\x32\x0f.shail.v1.ArrayH\x00\x42\t\n\x07request\"\xa1\x01\n\tPlayReply\x12\x31\n\x07\x63olumns\x18\x01 \x03(\x0b\x32 .shail.v1.PlayReply.ColumnsEntry\x12 \n\x07\x65ndings\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x1a?\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array:\x02\x38\x01\"r\n\x0eRolloutRequest\x12$\n\x08\x65pisodes\x18\x01 \x01(\x0b\x32\x12.shail.v1.Episodes\x12*\n\x08policies\x18\x02 \x01(\x0b\x32\x18.shail.v1.LinearPolicies\x12\x0e\n\x06totals\x18\x03 \x01(\x08\"d\n\x0eLinearPolicies\x12 \n\x07weights\x18\x01 \x01(\x0b\x32\x0f.shail.v1.Array\x12 \n\x07players\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x0e\n\x06sample\x18\x03 \x01(\x08\"\xeb\x01\n\x0cRolloutReply\x12 \n\x07lengths\x18\x01 \x01(\x0b\x32\x0f.shail.v1.Array\x12 \n\x07\x65ndings\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array\x12\x34\n\x07\x63olumns\x18\x03 \x03(\x0b\x32#.shail.v1.RolloutReply.ColumnsEntry\x12 \n\x07\x61\x63tions\x18\x04 \x01(\x0b\x32\x0f.shail.v1.Array\x1a?\n\x0c\x43olumnsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.shail.v1.Array:\x02\x38\x01*e\n\x05\x44Type\x12\x15\n\x11\x44TYPE_UNSPECIFIED\x10\x00\x12\x0b\n\x07\x46LOAT64\x10\x01\x12\x0b\n\x07\x46LOAT32\x10\x02\x12\t\n\x05INT64\x10\x03\x12\t\n\x05INT32\x10\x04\x12\n\n\x06UINT64\x10\x05\x12\t\n\x05UINT8\x10\x06*\x1c\n\x05Split\x12\t\n\x05TRAIN\x10\x00\x12\x08\n\x04TEST\x10\x01*4\n\x06\x45nding\x12\x0b\n\x07RUNNING\x10\x00\x12\x0e\n\nTERMINATED\x10\x01\x12\r\n\tTRUNCATED\x10\x02\x32\xc2\x01\n\tSimulator\x12>\n\x08\x44\x65scribe\x12\x19.shail.v1.DescribeRequest\x1a\x17.shail.v1.DescribeReply\x12\x36\n\x04Play\x12\x15.shail.v1.PlayRequest\x1a\x13.shail.v1.PlayReply(\x01\x30\x01\x12=\n\x07Rollout\x12\x18.shail.v1.RolloutRequest\x1a\x16.shail.v1.RolloutReply0\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,12 +39,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_PLAYREPLY_COLUMNSENTRY']._serialized_options = b'8\001'
   _globals['_ROLLOUTREPLY_COLUMNSENTRY']._loaded_options = None
   _globals['_ROLLOUTREPLY_COLUMNSENTRY']._serialized_options = b'8\001'
-  _globals['_DTYPE']._serialized_start=2186
-  _globals['_DTYPE']._serialized_end=2287
-  _globals['_SPLIT']._serialized_start=2289
-  _globals['_SPLIT']._serialized_end=2317
-  _globals['_ENDING']._serialized_start=2319
-  _globals['_ENDING']._serialized_end=2371
+  _globals['_DTYPE']._serialized_start=2770
+  _globals['_DTYPE']._serialized_end=2871
+  _globals['_SPLIT']._serialized_start=2873
+  _globals['_SPLIT']._serialized_end=2901
+  _globals['_ENDING']._serialized_start=2903
+  _globals['_ENDING']._serialized_end=2955
   _globals['_ARRAY']._serialized_start=44
   _globals['_ARRAY']._serialized_end=112
   _globals['_DESCRIBEREQUEST']._serialized_start=115
@@ -54,37 +54,45 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_DESCRIBEREPLY']._serialized_start=260
   _globals['_DESCRIBEREPLY']._serialized_end=346
   _globals['_ENVIRONMENT']._serialized_start=349
-  _globals['_ENVIRONMENT']._serialized_end=790
-  _globals['_FEATURE']._serialized_start=793
-  _globals['_FEATURE']._serialized_end=975
-  _globals['_FEATURE_KIND']._serialized_start=913
-  _globals['_FEATURE_KIND']._serialized_end=958
-  _globals['_SIGNAL']._serialized_start=977
-  _globals['_SIGNAL']._serialized_end=1034
-  _globals['_OPTION']._serialized_start=1036
-  _globals['_OPTION']._serialized_end=1096
-  _globals['_EXPERT']._serialized_start=1098
-  _globals['_EXPERT']._serialized_end=1174
-  _globals['_SHAPING']._serialized_start=1176
-  _globals['_SHAPING']._serialized_end=1219
-  _globals['_EPISODES']._serialized_start=1222
-  _globals['_EPISODES']._serialized_end=1465
+  _globals['_ENVIRONMENT']._serialized_end=966
+  _globals['_ACTIONPART']._serialized_start=969
+  _globals['_ACTIONPART']._serialized_end=1163
+  _globals['_ACTIONPART_KIND']._serialized_start=1107
+  _globals['_ACTIONPART_KIND']._serialized_end=1146
+  _globals['_ACTIONLAYOUT']._serialized_start=1166
+  _globals['_ACTIONLAYOUT']._serialized_end=1345
+  _globals['_ACTIONLAYOUT_KIND']._serialized_start=1307
+  _globals['_ACTIONLAYOUT_KIND']._serialized_end=1345
+  _globals['_FEATURE']._serialized_start=1348
+  _globals['_FEATURE']._serialized_end=1559
+  _globals['_FEATURE_KIND']._serialized_start=1497
+  _globals['_FEATURE_KIND']._serialized_end=1542
+  _globals['_SIGNAL']._serialized_start=1561
+  _globals['_SIGNAL']._serialized_end=1618
+  _globals['_OPTION']._serialized_start=1620
+  _globals['_OPTION']._serialized_end=1680
+  _globals['_EXPERT']._serialized_start=1682
+  _globals['_EXPERT']._serialized_end=1758
+  _globals['_SHAPING']._serialized_start=1760
+  _globals['_SHAPING']._serialized_end=1803
+  _globals['_EPISODES']._serialized_start=1806
+  _globals['_EPISODES']._serialized_end=2049
   _globals['_EPISODES_OPTIONSENTRY']._serialized_start=212
   _globals['_EPISODES_OPTIONSENTRY']._serialized_end=258
-  _globals['_PLAYREQUEST']._serialized_start=1467
-  _globals['_PLAYREQUEST']._serialized_end=1564
-  _globals['_PLAYREPLY']._serialized_start=1567
-  _globals['_PLAYREPLY']._serialized_end=1728
-  _globals['_PLAYREPLY_COLUMNSENTRY']._serialized_start=1665
-  _globals['_PLAYREPLY_COLUMNSENTRY']._serialized_end=1728
-  _globals['_ROLLOUTREQUEST']._serialized_start=1730
-  _globals['_ROLLOUTREQUEST']._serialized_end=1844
-  _globals['_LINEARPOLICIES']._serialized_start=1846
-  _globals['_LINEARPOLICIES']._serialized_end=1946
-  _globals['_ROLLOUTREPLY']._serialized_start=1949
-  _globals['_ROLLOUTREPLY']._serialized_end=2184
-  _globals['_ROLLOUTREPLY_COLUMNSENTRY']._serialized_start=1665
-  _globals['_ROLLOUTREPLY_COLUMNSENTRY']._serialized_end=1728
-  _globals['_SIMULATOR']._serialized_start=2374
-  _globals['_SIMULATOR']._serialized_end=2568
+  _globals['_PLAYREQUEST']._serialized_start=2051
+  _globals['_PLAYREQUEST']._serialized_end=2148
+  _globals['_PLAYREPLY']._serialized_start=2151
+  _globals['_PLAYREPLY']._serialized_end=2312
+  _globals['_PLAYREPLY_COLUMNSENTRY']._serialized_start=2249
+  _globals['_PLAYREPLY_COLUMNSENTRY']._serialized_end=2312
+  _globals['_ROLLOUTREQUEST']._serialized_start=2314
+  _globals['_ROLLOUTREQUEST']._serialized_end=2428
+  _globals['_LINEARPOLICIES']._serialized_start=2430
+  _globals['_LINEARPOLICIES']._serialized_end=2530
+  _globals['_ROLLOUTREPLY']._serialized_start=2533
+  _globals['_ROLLOUTREPLY']._serialized_end=2768
+  _globals['_ROLLOUTREPLY_COLUMNSENTRY']._serialized_start=2249
+  _globals['_ROLLOUTREPLY_COLUMNSENTRY']._serialized_end=2312
+  _globals['_SIMULATOR']._serialized_start=2958
+  _globals['_SIMULATOR']._serialized_end=3152
 # @@protoc_insertion_point(module_scope)

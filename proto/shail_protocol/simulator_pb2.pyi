@@ -251,6 +251,12 @@ class Environment(_message.Message):
     LEGAL_FIELD_NUMBER: _builtins.int
     KEYS_FIELD_NUMBER: _builtins.int
     IDLE_ACTION_FIELD_NUMBER: _builtins.int
+    ACTION_PARTS_FIELD_NUMBER: _builtins.int
+    ACTION_LAYOUT_FIELD_NUMBER: _builtins.int
+    ROLLOUT_POLICIES_FIELD_NUMBER: _builtins.int
+    CHEAP_STEPS_FIELD_NUMBER: _builtins.int
+    OPEN_ENDED_FIELD_NUMBER: _builtins.int
+    LEFT_OUT_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     about: _builtins.str
     """One sentence for people."""
@@ -276,6 +282,12 @@ class Environment(_message.Message):
     Learners never send an illegal action, and a server may refuse one.
     """
     idle_action: _builtins.str
+    cheap_steps: _builtins.bool
+    """Steps take so little time that a learner should spend them, not thought."""
+    open_ended: _builtins.bool
+    """The task has no time limit, and `horizon` is only a limit for safety. A
+    request may set a longer one.
+    """
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
         """At least one. Features and signals appear in shaping expressions, so their
@@ -308,6 +320,20 @@ class Environment(_message.Message):
         ("left", "space", "a") or "", and the action to take while no key is down.
         """
 
+    @_builtins.property
+    def action_parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActionPart]:
+        """For any action but a single choice: its parts. `actions` is then empty."""
+
+    @_builtins.property
+    def action_layout(self) -> Global___ActionLayout: ...
+    @_builtins.property
+    def rollout_policies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """What `Rollout` takes besides linear policies: "network"."""
+
+    @_builtins.property
+    def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Parts of an observation that are no numbers, and so no features."""
+
     def __init__(
         self,
         *,
@@ -330,14 +356,142 @@ class Environment(_message.Message):
         legal: _builtins.bool = ...,
         keys: _abc.Iterable[_builtins.str] | None = ...,
         idle_action: _builtins.str = ...,
+        action_parts: _abc.Iterable[Global___ActionPart] | None = ...,
+        action_layout: Global___ActionLayout | None = ...,
+        rollout_policies: _abc.Iterable[_builtins.str] | None = ...,
+        cheap_steps: _builtins.bool = ...,
+        open_ended: _builtins.bool = ...,
+        left_out: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["action_layout", b"action_layout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "actions", b"actions", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "idle_action", b"idle_action", "keys", b"keys", "legal", b"legal", "max_batch", b"max_batch", "name", b"name", "options", b"options", "rollout", b"rollout", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "action_layout", b"action_layout", "action_parts", b"action_parts", "actions", b"actions", "cheap_steps", b"cheap_steps", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "idle_action", b"idle_action", "keys", b"keys", "left_out", b"left_out", "legal", b"legal", "max_batch", b"max_batch", "name", b"name", "open_ended", b"open_ended", "options", b"options", "rollout", b"rollout", "rollout_policies", b"rollout_policies", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___Environment: _TypeAlias = Environment  # noqa: Y015
+
+@_typing.final
+class ActionPart(_message.Message):
+    """One number of an action. Its name follows the rules for a feature's, but a
+    lone part may be called `action`.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ActionPart._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        CHOICE: ActionPart._Kind.ValueType  # 0
+        """One of `choices`, sent as its index."""
+        WHOLE: ActionPart._Kind.ValueType  # 1
+        REAL: ActionPart._Kind.ValueType  # 2
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
+    CHOICE: ActionPart.Kind.ValueType  # 0
+    """One of `choices`, sent as its index."""
+    WHOLE: ActionPart.Kind.ValueType  # 1
+    REAL: ActionPart.Kind.ValueType  # 2
+
+    NAME_FIELD_NUMBER: _builtins.int
+    KIND_FIELD_NUMBER: _builtins.int
+    CHOICES_FIELD_NUMBER: _builtins.int
+    FIRST_FIELD_NUMBER: _builtins.int
+    LOW_FIELD_NUMBER: _builtins.int
+    HIGH_FIELD_NUMBER: _builtins.int
+    name: _builtins.str
+    kind: Global___ActionPart.Kind.ValueType
+    first: _builtins.int
+    """As Environment.first_action."""
+    low: _builtins.float
+    """The bounds of a number, where it has any."""
+    high: _builtins.float
+    @_builtins.property
+    def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    def __init__(
+        self,
+        *,
+        name: _builtins.str = ...,
+        kind: Global___ActionPart.Kind.ValueType = ...,
+        choices: _abc.Iterable[_builtins.str] | None = ...,
+        first: _builtins.int = ...,
+        low: _builtins.float | None = ...,
+        high: _builtins.float | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "high", b"high", "low", b"low"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "choices", b"choices", "first", b"first", "high", b"high", "kind", b"kind", "low", b"low", "name", b"name"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType__high: _TypeAlias = _typing.Literal["high"]  # noqa: Y015
+    _WhichOneofArgType__high: _TypeAlias = _typing.Literal["_high", b"_high"]  # noqa: Y015
+    _WhichOneofReturnType__low: _TypeAlias = _typing.Literal["low"]  # noqa: Y015
+    _WhichOneofArgType__low: _TypeAlias = _typing.Literal["_low", b"_low"]  # noqa: Y015
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__high) -> _WhichOneofReturnType__high | None: ...
+    @_typing.overload
+    def WhichOneof(self, oneof_group: _WhichOneofArgType__low) -> _WhichOneofReturnType__low | None: ...
+
+Global___ActionPart: _TypeAlias = ActionPart  # noqa: Y015
+
+@_typing.final
+class ActionLayout(_message.Message):
+    """How a deployed policy hands over an action, from the parts in their order.
+    Without it, a lone part is a number, and several are a map by their names.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    class _Kind:
+        ValueType = _typing.NewType("ValueType", _builtins.int)
+        V: _TypeAlias = ValueType  # noqa: Y015
+
+    class _KindEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[ActionLayout._Kind.ValueType], _builtins.type):
+        DESCRIPTOR: _descriptor.EnumDescriptor
+        ARRAY: ActionLayout._Kind.ValueType  # 0
+        TUPLE: ActionLayout._Kind.ValueType  # 1
+        DICT: ActionLayout._Kind.ValueType  # 2
+
+    class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
+    ARRAY: ActionLayout.Kind.ValueType  # 0
+    TUPLE: ActionLayout.Kind.ValueType  # 1
+    DICT: ActionLayout.Kind.ValueType  # 2
+
+    KIND_FIELD_NUMBER: _builtins.int
+    KEY_FIELD_NUMBER: _builtins.int
+    SHAPE_FIELD_NUMBER: _builtins.int
+    DTYPE_FIELD_NUMBER: _builtins.int
+    ITEMS_FIELD_NUMBER: _builtins.int
+    kind: Global___ActionLayout.Kind.ValueType
+    key: _builtins.str
+    """Its key in the DICT around it."""
+    dtype: _builtins.str
+    @_builtins.property
+    def shape(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Of an ARRAY, with NumPy's name for its type. By default that is "float64"."""
+
+    @_builtins.property
+    def items(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActionLayout]:
+        """Of a TUPLE or DICT."""
+
+    def __init__(
+        self,
+        *,
+        kind: Global___ActionLayout.Kind.ValueType = ...,
+        key: _builtins.str = ...,
+        shape: _abc.Iterable[_builtins.int] | None = ...,
+        dtype: _builtins.str = ...,
+        items: _abc.Iterable[Global___ActionLayout] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dtype", b"dtype", "items", b"items", "key", b"key", "kind", b"kind", "shape", b"shape"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ActionLayout: _TypeAlias = ActionLayout  # noqa: Y015
 
 @_typing.final
 class Feature(_message.Message):
@@ -371,13 +525,23 @@ class Feature(_message.Message):
     LOW_FIELD_NUMBER: _builtins.int
     HIGH_FIELD_NUMBER: _builtins.int
     CATEGORIES_FIELD_NUMBER: _builtins.int
+    ALIAS_FIELD_NUMBER: _builtins.int
+    PATH_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     kind: Global___Feature.Kind.ValueType
     low: _builtins.float
     """Bounds, where they are known."""
     high: _builtins.float
+    alias: _builtins.str
+    """A second name that works too, such as "obs3"."""
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
+    @_builtins.property
+    def path(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """In a nested observation, the keys and indices that lead to its array. The
+        features of one array follow one another.
+        """
+
     def __init__(
         self,
         *,
@@ -386,10 +550,12 @@ class Feature(_message.Message):
         low: _builtins.float | None = ...,
         high: _builtins.float | None = ...,
         categories: _abc.Iterable[_builtins.str] | None = ...,
+        alias: _builtins.str = ...,
+        path: _abc.Iterable[_builtins.str] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "high", b"high", "low", b"low"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "categories", b"categories", "high", b"high", "kind", b"kind", "low", b"low", "name", b"name"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["_high", b"_high", "_low", b"_low", "alias", b"alias", "categories", b"categories", "high", b"high", "kind", b"kind", "low", b"low", "name", b"name", "path", b"path"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType__high: _TypeAlias = _typing.Literal["high"]  # noqa: Y015
     _WhichOneofArgType__high: _TypeAlias = _typing.Literal["_high", b"_high"]  # noqa: Y015

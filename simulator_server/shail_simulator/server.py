@@ -103,6 +103,6 @@ def _warm_up(world: World) -> None:
         return
     columns = ("features", *environment.signal_names)
     episodes = Episodes(environment.name, np.zeros(1, np.uint64), columns, horizon=1)
-    weights = np.zeros((1, len(environment.actions), len(environment.features) + 1))
+    weights = np.zeros((1, environment.action_space.width, len(environment.features) + 1))
     for job in world.rollout_jobs(episodes, LinearPolicies(weights, np.zeros(1, np.int64)), False):
         job()

@@ -15,7 +15,6 @@ import numpy as np
 
 from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, messages
 from shail_protocol import simulator_pb2 as pb
-from shail_protocol.arrays import unpack_integers
 from shail_protocol.episodes import Episodes, Rollouts
 from shail_protocol.errors import LimitError, ShailError, UnknownNameError, listing
 from shail_protocol.simulator_pb2_grpc import SimulatorServicer
@@ -79,9 +78,9 @@ class Service(SimulatorServicer):
                 elif not running:
                     raise NoEpisodeError("No episode is running. Send a reset first.")
                 else:
-                    valid = range(len(world.environment.actions))
-                    actions = unpack_integers(request.actions, "actions", running, valid)
-                    report = batch.step(actions.astype(np.int64))
+                    space = world.environment.action_space
+                    actions = messages.read_actions(request.actions, "actions", running, space)
+                    report = batch.step(actions if space.shape else actions.astype(np.int64))
                     steps.inc(running)
                 running = len(report.endings) - int(np.count_nonzero(report.endings))
                 yield messages.write_report(report)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Protocol, runtime_checkable
 
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Episodes, Integers, LinearPolicies, Report, Rollouts
+from shail_protocol.episodes import Actions, Episodes, LinearPolicies, Report, Rollouts
 
 
 class Batch(Protocol):
@@ -12,7 +12,7 @@ class Batch(Protocol):
 
     def reset(self, episodes: Episodes) -> Report: ...
 
-    def step(self, actions: Integers) -> Report: ...
+    def step(self, actions: Actions) -> Report: ...
 
     def close(self) -> None: ...
 

@@ -54,6 +54,7 @@ ENVIRONMENT = Environment(
     horizon=500,
     max_batch=MAX_BATCH,
     rollout=True,
+    cheap_steps=True,
     experts=(
         Expert("e1", "balances near the middle", "score_e1"),
         Expert("e2", "moves to x = -1 and balances there", "score_e2"),

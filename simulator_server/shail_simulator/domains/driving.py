@@ -76,6 +76,7 @@ ENVIRONMENT = Environment(
     horizon=200,
     max_batch=MAX_BATCH,
     rollout=True,
+    cheap_steps=True,
     options=(DENSITY_OPTION,),
     experts=(
         Expert("e1", "prefers the rightmost lane and keeps its distance", "score_e1"),
