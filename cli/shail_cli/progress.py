@@ -13,7 +13,7 @@ from shail.simulation.budget import Budget
 from shail_cli.output import err, say
 
 if TYPE_CHECKING:
-    from shail.training import Progress
+    from shail.runs.progress import Progress
 
 _SECONDS_BETWEEN_LINES = 5
 _USUAL_STEPS = 30_000

@@ -16,6 +16,8 @@ from shail_protocol.errors import UnknownNameError
 
 REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
+POLICY_KINDS = ("auto", "linear", "network")
+MOST_HISTORY = 100
 WAYS_TO_ACT = ("auto", "greedy", "sample")
 MOST_EPISODES = 10**9
 
@@ -30,6 +32,9 @@ class Recipe(Struct, frozen=True, kw_only=True):
     action_delay: int = 0
     action_repeat: int = 1
     max_steps: int | None = None
+    policy: str = "auto"
+    history: int = 1
+    updates_per_step: float | None = None
 
     def __post_init__(self) -> None:
         if self.reference not in REFERENCES:
@@ -38,6 +43,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
             raise UnknownNameError.among("feature map", self.features, FEATURE_MAPS)
         if self.act not in WAYS_TO_ACT:
             raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
+        if self.policy not in POLICY_KINDS:
+            raise UnknownNameError.among("kind of policy", self.policy, POLICY_KINDS)
+        self._check("history", whole_number, 1, MOST_HISTORY)
+        if self.updates_per_step is not None:
+            self._check("updates_per_step", number, 0, 1000)
         self._check("slack", number, 1e-4, 100)
         self._check("action_delay", whole_number, 0, 10**6)
         self._check("action_repeat", whole_number, 1, 10**6)

@@ -1,11 +1,8 @@
 """From demonstrations and a shaping reward to a run: fit, search, then judge."""
 
 import time
-from copy import copy
-from dataclasses import dataclass, field
 from math import inf
 
-import numpy as np
 from threadpoolctl import threadpool_limits
 
 from shail.build_problem import build_problem
@@ -13,31 +10,21 @@ from shail.common.arguments import label_of, require_kind
 from shail.data.demonstrations import Demonstrations
 from shail.problem import Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
-from shail.runs.evaluation import Judge, Player, require_same_task
+from shail.runs.evaluation import Judge, require_same_task
 from shail.runs.interrupts import Interrupted, Unfinished, ctrl_c_noted
+from shail.runs.judging import judge_run
+from shail.runs.progress import Progress
 from shail.runs.replays import PLAYERS
 from shail.runs.run import Result, Run, Summary
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
-from shail.simulation.actors import ExpertFunction, find_expert
+from shail.simulation.actors import ExpertFunction
 from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.simulator import Simulator
 from shail.solvers import Solver, UserSolver, find_solver
-from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, SimulatorError
 
 SEARCH_SHARE = 0.75
 """The share of `max_seconds` after which the search stops, so that judging fits in the rest."""
-
-
-@dataclass
-class Progress:
-    """How far training has come. `train` keeps it up to date, and another thread may show it."""
-
-    stage: str = "starting"
-    budget: Budget = field(default_factory=Budget)
-    best: Floats | None = None
-    curve: list[tuple[int, float]] = field(default_factory=list)
-    stopped_by: str = "converged"
 
 
 def train(
@@ -52,6 +39,9 @@ def train(
     slack: float = DEFAULT.slack,
     reference: str = DEFAULT.reference,
     features: str = DEFAULT.features,
+    policy: str = DEFAULT.policy,
+    history: int = DEFAULT.history,
+    updates_per_step: float | None = None,
     act: str = DEFAULT.act,
     action_delay: int = DEFAULT.action_delay,
     action_repeat: int = DEFAULT.action_repeat,
@@ -89,6 +79,9 @@ def train(
         slack=slack,
         reference=reference,
         features=features,
+        policy=policy,
+        history=history,
+        updates_per_step=updates_per_step,
         act=act,
         action_delay=action_delay,
         action_repeat=action_repeat,
@@ -125,7 +118,7 @@ def train(
         try:
             search(problem, solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
-            _judge(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
+            judge_run(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
         except KeyboardInterrupt:
             if progress.best is None:
                 raise
@@ -184,32 +177,3 @@ def _unjudged_run(
         results={who: Result() for who in PLAYERS},
     )
     return Run(policy, il, demos, settings, summary, {})
-
-
-def _judge(
-    run: Run, judge: Judge, expert: str | ExpertFunction | None, progress: Progress, deadline: float
-) -> None:
-    """Fill in the run's results and replays, sharing out the time that is left."""
-
-    def share(stage: str, parts: int) -> Budget:
-        now = time.monotonic()
-        progress.stage, progress.budget = stage, Budget(deadline=now + (deadline - now) / parts)
-        return progress.budget
-
-    episodes = run.settings.eval_episodes
-    players: dict[str, Player] = {"policy": run.policy}
-    if not np.array_equal(run.il.weights, run.policy.weights):
-        players["il"] = run.il
-    if expert:
-        players["expert"] = find_expert(expert, run.settings.environment)
-        judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 5))
-    for index, (who, player) in enumerate(players.items()):
-        budget = share(f"judging {who}", len(players) + 1 - index)
-        run.summary.results[who] = judge.measure(player, episodes, budget)
-    for index, (who, player) in enumerate(players.items()):
-        if replay := judge.replay(player, episodes, share("recording", len(players) - index)):
-            run.replays[who] = replay
-    if "il" not in players:  # The policy is cloning's own, so it was judged for both.
-        run.summary.results["il"] = copy(run.summary.results["policy"])
-        if "policy" in run.replays:
-            run.replays["il"] = run.replays["policy"]

@@ -60,6 +60,16 @@ def train(
         Option(help="The fit that sets the floor: auto, max-likelihood, cross-validated."),
     ] = None,
     features: Annotated[str | None, Option(help="The feature map: linear, poly2 or rbf.")] = None,
+    policy: Annotated[
+        str | None, Option(help="The kind of policy: auto, linear or network.")
+    ] = None,
+    history: Annotated[
+        int | None,
+        Option(min=1, metavar="K", help="Also see the last K - 1 states and actions."),
+    ] = None,
+    updates_per_step: Annotated[
+        float | None, Option(min=0, help="How much the solver computes for each simulator step.")
+    ] = None,
     act: Annotated[str | None, Option(help="How the policy acts: auto, greedy or sample.")] = None,
     action_delay: Annotated[
         int | None, Option(min=0, help="The teacher's reaction time, in steps.")
@@ -96,6 +106,9 @@ def train(
         "slack": slack,
         "reference": reference,
         "features": features,
+        "policy": policy,
+        "history": history,
+        "updates_per_step": updates_per_step,
         "act": act,
         "action_delay": action_delay,
         "action_repeat": action_repeat,
@@ -112,8 +125,8 @@ def train(
     with Launch([env], simulator, timeout, options, workers) as launch:
         with heavy_imports():
             from shail.runs.interrupts import Interrupted, Unfinished
+            from shail.runs.progress import Progress
             from shail.runs.run import require_room
-            from shail.training import Progress
             from shail_cli.delivery import deliver, new_folder
             from shail_cli.loading import read_demonstrations
             from shail_cli.progress import showing, training_status

@@ -18,13 +18,14 @@ from shail.experiments.description import Cell, Experiment
 from shail.problem import Found, Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
 from shail.runs.evaluation import Judge, Player
+from shail.runs.progress import Progress
 from shail.settings import Settings
 from shail.simulation.actors import ExpertFunction, find_expert
 from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.simulator import Simulator, connect
 from shail.solvers import Solver, find_solver
 from shail.solvers.paper import PUBLISHED
-from shail.training import Progress, search
+from shail.training import search
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import SimulatorError
 

@@ -53,11 +53,15 @@ class Summary(Struct, kw_only=True):
     simulator_steps: int
     seconds: float
     stopped_by: str
-    """converged, max_steps, max_seconds, interrupt, simulator_error or error."""
+    """converged, no_gain, max_turns, max_steps, max_seconds, interrupt, simulator_error or error."""
     curve: list[tuple[int, float]]
     """The solver's own estimate of the shaping value, against simulator steps."""
     results: dict[str, Result]
     """For `policy`, `il` and `expert`."""
+    policy: str = "linear"
+    """The kind of policy that was returned."""
+    charged_early_endings: bool = False
+    """Whether training charged an episode that failed for the steps that it forfeited."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
