@@ -9,19 +9,19 @@ import msgspec
 import numpy as np
 from scipy.special import softmax
 
-from shail.simulation.actors import Actor, Expert, ExpertFunction, Policies
 from shail.common.arguments import require_kind, whole_number
-from shail.simulation.budget import Budget, BudgetSpent
+from shail.common.seeds import Series
+from shail.common.statistics import Ratio
 from shail.data.demonstrations import Demonstrations
 from shail.policies.encoding import Encoding
 from shail.policies.policy import Policy
-from shail.runs.replays import Replay
 from shail.rewards.reward import Reward, Steps
+from shail.runs.replays import Replay
 from shail.runs.run import Result, Run
-from shail.common.seeds import Series
 from shail.settings import MOST_EPISODES, Settings, default_episodes
+from shail.simulation.actors import Actor, Expert, ExpertFunction, Policies
+from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.simulator import Simulator
-from shail.common.statistics import Ratio
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Rollouts
 from shail_protocol.errors import ShailError, listing

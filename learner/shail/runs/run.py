@@ -7,13 +7,13 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from shail.common.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
 from shail.data.demonstrations import Demonstrations
-from shail.policies.policy import Policy, load_policy
 from shail.data.readers import load_demonstrations
+from shail.policies.policy import Policy, load_policy
 from shail.runs.replays import PLAYERS, Replay, load_replays, save_replays
 from shail.runs.report import render_report
 from shail.settings import Settings, load_settings
-from shail.common.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
 from shail_protocol.errors import ShailError
 
 
