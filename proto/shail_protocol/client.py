@@ -11,12 +11,12 @@ from typing import Any
 
 import grpc
 
-from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, REPLY_SECONDS, messages
+from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, REPLY_SECONDS, REVISION, messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.channels import CONNECT_SECONDS, Access, count_replicas
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts
-from shail_protocol.errors import ShailError, SimulatorError
+from shail_protocol.errors import OldSimulatorError, ShailError, SimulatorError
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.replies import Replies, explain_silence
 from shail_protocol.retries import Patience, SimulatorLost
@@ -43,6 +43,8 @@ class Client:
         self._channel = self.access.open_channel(address)
         self._stub = SimulatorStub(self._channel)
         self._replies = Replies(address, timeout)
+        self.revision = REVISION
+        """Of the protocol, as the simulator gave it with its last description."""
 
     def close(self) -> None:
         self._replies.close()
@@ -57,7 +59,9 @@ class Client:
         self, name: str = "", options: Mapping[str, str] | None = None
     ) -> list[Environment]:
         """Every environment that the simulator hosts, or the named one."""
-        reply = self._first_reply(pb.DescribeRequest(environment=name, options=options))
+        request = pb.DescribeRequest(environment=name, options=options, revision=REVISION)
+        reply = self._first_reply(request)
+        self.revision = reply.revision
         with self._replies.checked("its description"):
             if reply.protocol_version != PROTOCOL_VERSION:
                 raise ShailError(
@@ -65,6 +69,15 @@ class Client:
                     f"{PROTOCOL_VERSION}. Upgrade the older of the two."
                 )
             return [messages.read_environment(message) for message in reply.environments]
+
+    def refusal(self, wish: str, reason: str) -> SimulatorError:
+        """Why a description lacks what revision 1 added: the simulator's age, or else `reason`."""
+        if self.revision:
+            return SimulatorError(reason)
+        return OldSimulatorError(
+            f"The simulator at {self.address} is too old for {wish}. "
+            "Upgrade its shail, or the simulator.proto that it was written from."
+        )
 
     def rollout(
         self,
@@ -75,6 +88,9 @@ class Client:
         tick: Tick = no_tick,
     ) -> Iterator[Rollouts]:
         """Whole episodes in order, each once, even if the simulator restarts meanwhile."""
+        if policies and policies.layers and "network" not in environment.rollout_policies:
+            reason = f"{environment.name} has no Rollout for networks. Use Play."
+            raise self.refusal("networks in Rollout", reason)
         done, patience = 0, Patience(self.patience, tick)
         while done < len(episodes):
             requests = self._requests(environment, episodes, policies, totals, done)
@@ -155,6 +171,14 @@ class Client:
                 call.cancel()
 
 
+def can_roll_out(environment: Environment, policies: LinearPolicies) -> bool:
+    """Whether `Rollout` takes these policies. Any others go through `Play`."""
+    known = not policies.layers or "network" in environment.rollout_policies
+    fitting = len(policies.layers) <= messages.MOST_LAYERS and not _too_large(policies[:1])
+    return environment.rollout and known and fitting
+
+
 def _too_large(policies: LinearPolicies) -> bool:
     seed_and_player_bytes = 12
-    return policies.weights.nbytes + seed_and_player_bytes * len(policies.players) > MESSAGE_BYTES
+    array_bytes = sum(array.nbytes for array in policies.arrays)
+    return array_bytes + seed_and_player_bytes * len(policies.players) > MESSAGE_BYTES

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,10 @@ class LinearPolicies:
     spreads: Floats = field(default_factory=lambda: np.zeros(0))  # (numbers,)
     layers: tuple[tuple[Floats, Floats], ...] = ()
     """A network of the features, whose outputs are added to those of every policy."""
+
+    @property
+    def arrays(self) -> list[Floats]:
+        return [self.weights, self.spreads, *chain.from_iterable(self.layers)]
 
     def __getitem__(self, part: slice) -> LinearPolicies:
         """The policies of these episodes alone."""

@@ -24,12 +24,20 @@ class LimitError(ShailError):
     """More than a stated limit allows."""
 
 
+class NoRolloutError(ShailError):
+    """A rollout that the environment does not offer."""
+
+
 class UserCodeError(ShailError):
     """An exception in code that the user supplied."""
 
 
 class SimulatorError(ShailError):
     """The simulator is out of reach, refused a call, or broke the protocol."""
+
+
+class OldSimulatorError(SimulatorError):
+    """The simulator was written before the protocol had what a request needs."""
 
 
 def listing(names: Iterable[str], most: int = 20) -> str:

@@ -1,6 +1,6 @@
 """Our records to and from the messages on the wire. Whatever is read is checked."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -18,14 +18,16 @@ from shail_protocol.episodes import (
     TRUNCATED,
     Columns,
     Episodes,
+    Floats,
     LinearPolicies,
     Report,
     Rollouts,
 )
-from shail_protocol.errors import LimitError, ShailError, UnknownNameError
+from shail_protocol.errors import LimitError, NoRolloutError, ShailError, UnknownNameError
 
 LARGEST_WEIGHT = 1e150
 """Beyond this a logit could overflow."""
+MOST_LAYERS = 16
 
 
 def write_environment(environment: Environment) -> pb.Environment:
@@ -74,12 +76,13 @@ def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
     for name in columns:
         if name not in valid:
             raise UnknownNameError.among("column", name, valid)
+    horizon = message.horizon or environment.horizon
     return Episodes(
         message.environment,
         seeds.copy(),
         columns,
         test=message.split == pb.TEST,
-        horizon=min(message.horizon or environment.horizon, environment.horizon),
+        horizon=horizon if environment.open_ended else min(horizon, environment.horizon),
         expert=message.expert,
         options=dict(message.options),
     )
@@ -88,19 +91,50 @@ def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
 def write_policies(policies: LinearPolicies) -> pb.LinearPolicies:
     players = policies.players.astype(np.uint8 if len(policies.weights) <= 256 else np.int32)
     return pb.LinearPolicies(
-        weights=pack(policies.weights), players=pack(players), sample=policies.sample
+        weights=pack(policies.weights),
+        players=pack(players),
+        sample=policies.sample,
+        spreads=pack(policies.spreads) if len(policies.spreads) else None,
+        layers=[pb.Layer(weights=pack(w), biases=pack(b)) for w, b in policies.layers],
     )
 
 
 def read_policies(
     message: pb.LinearPolicies, environment: Environment, episodes: int
 ) -> LinearPolicies:
-    shape = None, environment.action_space.width, len(environment.features) + 1
+    space = environment.action_space
+    shape = None, space.width, len(environment.features) + 1
     weights = unpack(message.weights, "weights", shape).astype(np.float64)
     if np.abs(weights).max() > LARGEST_WEIGHT:
         raise ShailError(f"weights holds a number beyond {LARGEST_WEIGHT:g}. Scale them down.")
     players = unpack_integers(message.players, "players", episodes, range(len(weights)))
-    return LinearPolicies(weights, players.astype(np.int64), message.sample)
+    spreads = np.zeros(len(space.numbers))
+    if message.HasField("spreads"):
+        spreads = unpack(message.spreads, "spreads", spreads.shape).astype(np.float64)
+        for stray in spreads[(spreads < 0) | (spreads > LARGEST_WEIGHT)][:1]:
+            raise ShailError(f"spreads holds {stray:g}. Send 0 to {LARGEST_WEIGHT:g}.")
+    layers = _read_layers(message.layers, environment)
+    return LinearPolicies(weights, players.astype(np.int64), message.sample, spreads, layers)
+
+
+def _read_layers(
+    sent: Sequence[pb.Layer], environment: Environment
+) -> tuple[tuple[Floats, Floats], ...]:
+    if sent and "network" not in environment.rollout_policies:
+        raise NoRolloutError(f"{environment.name} has no Rollout for networks. Use Play.")
+    if len(sent) > MOST_LAYERS:
+        raise LimitError(f"The network has {len(sent)} layers. Send at most {MOST_LAYERS}.")
+    layers, inputs, gain = [], len(environment.features), 1.0
+    for at, layer in enumerate(sent):
+        outputs = environment.action_space.width if at == len(sent) - 1 else None
+        weights = unpack(layer.weights, f"layers[{at}].weights", (inputs, outputs))
+        biases = unpack(layer.biases, f"layers[{at}].biases", weights.shape[1:])
+        layers.append((weights.astype(np.float64), biases.astype(np.float64)))
+        gain *= (inputs + 1) * max(1.0, *(float(np.abs(array).max()) for array in layers[-1]))
+        inputs = len(biases)
+    if gain > LARGEST_WEIGHT:
+        raise ShailError(f"layers could multiply by over {LARGEST_WEIGHT:g}. Scale them down.")
+    return tuple(layers)
 
 
 def read_actions(message: pb.Array, name: str, rows: int, space: ActionSpace) -> NDArray[Any]:

@@ -182,8 +182,11 @@ class DescribeRequest(_message.Message):
 
     ENVIRONMENT_FIELD_NUMBER: _builtins.int
     OPTIONS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     environment: _builtins.str
     """Describe only this environment. Empty means all of them."""
+    revision: _builtins.int
+    """The revision that the client knows."""
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Describe that environment as it is under these options, which may change its
@@ -195,10 +198,11 @@ class DescribeRequest(_message.Message):
         *,
         environment: _builtins.str = ...,
         options: _abc.Mapping[_builtins.str, _builtins.str] | None = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "options", b"options"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environment", b"environment", "options", b"options", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -210,8 +214,11 @@ class DescribeReply(_message.Message):
 
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     ENVIRONMENTS_FIELD_NUMBER: _builtins.int
+    REVISION_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     """1, for the protocol in this file."""
+    revision: _builtins.int
+    """The revision that the server knows."""
     @_builtins.property
     def environments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Environment]: ...
     def __init__(
@@ -219,10 +226,11 @@ class DescribeReply(_message.Message):
         *,
         protocol_version: _builtins.int = ...,
         environments: _abc.Iterable[Global___Environment] | None = ...,
+        revision: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environments", b"environments", "protocol_version", b"protocol_version"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environments", b"environments", "protocol_version", b"protocol_version", "revision", b"revision"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -899,6 +907,8 @@ class LinearPolicies(_message.Message):
     WEIGHTS_FIELD_NUMBER: _builtins.int
     PLAYERS_FIELD_NUMBER: _builtins.int
     SAMPLE_FIELD_NUMBER: _builtins.int
+    SPREADS_FIELD_NUMBER: _builtins.int
+    LAYERS_FIELD_NUMBER: _builtins.int
     sample: _builtins.bool
     @_builtins.property
     def weights(self) -> Global___Array:
@@ -908,20 +918,65 @@ class LinearPolicies(_message.Message):
     def players(self) -> Global___Array:
         """Integers (n,): which policy plays each episode."""
 
+    @_builtins.property
+    def spreads(self) -> Global___Array:
+        """Floats (numbers,), none negative: the standard deviation with which a
+        sampling policy draws each part that is a number. Absent means 0.
+        """
+
+    @_builtins.property
+    def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Layer]:
+        """A network from the features to the outputs, with max(x, 0) between its
+        layers. Its outputs are added to those of every policy. Send it only where
+        Environment.rollout_policies has "network": any other server ignores it.
+        """
+
     def __init__(
         self,
         *,
         weights: Global___Array | None = ...,
         players: Global___Array | None = ...,
         sample: _builtins.bool = ...,
+        spreads: Global___Array | None = ...,
+        layers: _abc.Iterable[Global___Layer] | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["players", b"players", "weights", b"weights"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["players", b"players", "spreads", b"spreads", "weights", b"weights"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["players", b"players", "sample", b"sample", "weights", b"weights"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["layers", b"layers", "players", b"players", "sample", b"sample", "spreads", b"spreads", "weights", b"weights"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___LinearPolicies: _TypeAlias = LinearPolicies  # noqa: Y015
+
+@_typing.final
+class Layer(_message.Message):
+    """y[j] = x[0]*weights[0][j] + ... + x[m-1]*weights[m-1][j] + biases[j], in float64."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    BIASES_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def weights(self) -> Global___Array:
+        """Floats (inputs, outputs)."""
+
+    @_builtins.property
+    def biases(self) -> Global___Array:
+        """Floats (outputs,)."""
+
+    def __init__(
+        self,
+        *,
+        weights: Global___Array | None = ...,
+        biases: Global___Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["biases", b"biases", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["biases", b"biases", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Layer: _TypeAlias = Layer  # noqa: Y015
 
 @_typing.final
 class RolloutReply(_message.Message):

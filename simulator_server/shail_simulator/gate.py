@@ -12,12 +12,18 @@ from typing import Any
 
 import grpc
 
-from shail_protocol.errors import LimitError, ShailError, UnknownNameError, UserCodeError
+from shail_protocol.errors import (
+    LimitError,
+    NoRolloutError,
+    ShailError,
+    UnknownNameError,
+    UserCodeError,
+)
 from shail_simulator import metrics
 from shail_simulator.calls import Call
 from shail_simulator.limits import Limits
 from shail_simulator.security import Security
-from shail_simulator.service import NoEpisodeError, NoRolloutError
+from shail_simulator.service import NoEpisodeError
 
 log = logging.getLogger("shail.simulation.simulator")
 

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain, islice
 from typing import cast
@@ -13,10 +14,10 @@ from typing import cast
 import grpc
 import numpy as np
 
-from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, messages
+from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, REVISION, messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, Rollouts
-from shail_protocol.errors import LimitError, ShailError, UnknownNameError, listing
+from shail_protocol.errors import LimitError, NoRolloutError, ShailError, UnknownNameError, listing
 from shail_protocol.simulator_pb2_grpc import SimulatorServicer
 from shail_simulator import metrics
 from shail_simulator.limits import Limits
@@ -31,10 +32,6 @@ _OPTION_CHARACTERS = 2**16
 
 class NoEpisodeError(ShailError):
     """A step with no episode running."""
-
-
-class NoRolloutError(ShailError):
-    """A rollout of an environment that can only be stepped."""
 
 
 class Service(SimulatorServicer):
@@ -55,8 +52,17 @@ class Service(SimulatorServicer):
     ) -> pb.DescribeReply:
         names = [request.environment] if request.environment else self._builders
         described = [self._describe(self.world(name, request.options)) for name in names]
+        if not request.revision:  # Such a client would take parts for a broken description.
+            described = [found for found in described if not found.action_parts]
+            if not described:
+                raise ShailError(
+                    f"This client is too old for {listing(names)}, where an action is more than "
+                    f"one choice. Upgrade shail, or set DescribeRequest.revision to {REVISION}."
+                )
         log.info("Described %s to %s", listing(names), context.peer())
-        return pb.DescribeReply(protocol_version=PROTOCOL_VERSION, environments=described)
+        return pb.DescribeReply(
+            protocol_version=PROTOCOL_VERSION, revision=REVISION, environments=described
+        )
 
     def Play(
         self, request_iterator: Iterator[pb.PlayRequest], context: grpc.ServicerContext
@@ -93,9 +99,7 @@ class Service(SimulatorServicer):
         if not world.environment.rollout:
             raise NoRolloutError(f"{name} has no Rollout. Use Play.")
         world, episodes = cast(RolloutWorld, world), self._read(request.episodes, world)
-        most_steps = len(episodes) * episodes.horizon
-        self._limits.require("max_call_steps", most_steps, "steps (episodes times horizon)")
-        policies = None
+        episodes, policies = self._affordable(episodes, world), None
         if request.HasField("policies"):
             policies = messages.read_policies(request.policies, world.environment, len(episodes))
         elif not episodes.expert:
@@ -104,12 +108,25 @@ class Service(SimulatorServicer):
             raise ShailError("Only signals have totals. Ask for steps, or for signals alone.")
 
         jobs = world.rollout_jobs(episodes, policies, request.totals)
-        serial = getattr(world, "serial", False)
+        serial, steps = getattr(world, "serial", False), 0
         with closing((job() for job in jobs) if serial else self._pooled(jobs)) as done:
             for rollouts in done:
                 metrics.EPISODES.labels(name).inc(len(rollouts))
                 metrics.STEPS.labels(name).inc(rollouts.steps)
+                steps += rollouts.steps
+                self._limits.require("max_call_steps", steps, "steps so far")
                 yield messages.write_rollouts(rollouts)
+
+    def _affordable(self, episodes: Episodes, world: World) -> Episodes:
+        """An open-ended task's horizon says nothing of its steps, so those count as they come.
+
+        An episode that is cut here is over the limit by itself, and so is never reported.
+        """
+        if world.environment.open_ended:
+            return replace(episodes, horizon=min(episodes.horizon, self._limits.max_call_steps + 1))
+        most_steps = len(episodes) * episodes.horizon
+        self._limits.require("max_call_steps", most_steps, "steps (episodes times horizon)")
+        return episodes
 
     def _pooled(self, jobs: Iterator[Callable[[], Rollouts]]) -> Generator[Rollouts]:
         """In order, and only a few jobs ahead of the client, so a slow reader costs no memory."""

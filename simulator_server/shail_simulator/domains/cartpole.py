@@ -16,8 +16,8 @@ from shail_protocol.environment import Environment, Expert, Feature, Shaping, Si
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import compiled, compiled_step
 from shail_simulator.domain import MAX_BATCH, Domain, Teacher
-from shail_simulator.domains.options import read_options
 from shail_simulator.lanes import ENDED, chance, polynomial
+from shail_simulator.options import read_options
 from shail_simulator.recording import Column
 
 GRAVITY, FORCE, SECONDS_A_STEP = 9.8, 10.0, 0.02

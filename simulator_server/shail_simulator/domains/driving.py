@@ -20,8 +20,8 @@ from shail_protocol.environment import Environment, Expert, Feature, Option, Sha
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import compiled, compiled_step, inlined
 from shail_simulator.domain import MAX_BATCH, Domain, Teacher
-from shail_simulator.domains.options import read_options
 from shail_simulator.lanes import chance
+from shail_simulator.options import read_options
 from shail_simulator.recording import Column
 
 SMALL_LENGTH, LARGE_LENGTH = 4.0, 8.0

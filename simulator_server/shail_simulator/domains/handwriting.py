@@ -19,8 +19,8 @@ from shail_protocol.environment import Environment, Expert, Feature, Option, Sha
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import compiled, compiled_step
 from shail_simulator.domain import DATA, MAX_BATCH, Domain, Teacher
-from shail_simulator.domains.options import read_options
 from shail_simulator.lanes import ENDED
+from shail_simulator.options import read_options
 from shail_simulator.recording import Column
 
 LETTERS, PIXELS, LONGEST_WORD = 26, 128, 14
