@@ -1,11 +1,67 @@
-"""Small Gymnasium environments, each odd in some way."""
+"""Small Gymnasium environments, each odd in some way, and ways to host and play them."""
 
+from contextlib import closing, contextmanager
 from threading import Event
 
 import gymnasium
 import numpy as np
 from gymnasium import spaces
 from gymnasium.vector import SyncVectorEnv
+
+from shail_protocol.client import Client
+from shail_protocol.episodes import RUNNING, Episodes, Rollouts
+from shail_simulator.catalog import find_builders
+from shail_simulator.server import start_server
+
+
+@contextmanager
+def served(name, operator=None, **options):
+    """A client, the description, and what makes requests for episodes."""
+    running = start_server(find_builders([name], operator or {}))
+    try:
+        with closing(Client(running.address)) as client:
+            [environment] = client.describe(name, options)
+
+            def episodes(seeds, *columns, **fields):
+                seeds = np.array(seeds, np.uint64)
+                return Episodes(name, seeds, columns, options=options, **fields)
+
+            yield client, environment, episodes
+    finally:
+        running.server.stop(0).wait()
+
+
+@contextmanager
+def hosted_as(entry_point, operator=None, **registered):
+    """As `served`, for an environment that is Mine-v0 meanwhile."""
+    gymnasium.register("Mine-v0", entry_point, **registered)
+    try:
+        with served("gym:Mine-v0", operator) as found:
+            yield found
+    finally:
+        del gymnasium.registry["Mine-v0"]
+
+
+def play(client, environment, episodes, act):
+    """Whole episodes through `Play`, where act(columns, running, time) gives codes."""
+    running, time = np.arange(len(episodes)), 0
+    rows, actions, endings = ([[] for _ in running] for _ in range(3))
+    with client.play(environment) as stream:
+        report = stream.reset(episodes)
+        while True:
+            for row, episode in enumerate(running):
+                rows[episode].append({name: c[row] for name, c in report.columns.items()})
+                endings[episode] = report.endings[row]
+            if not (going := report.endings == RUNNING).any():
+                break
+            running = running[going]
+            codes = act({name: c[going] for name, c in report.columns.items()}, running, time)
+            for episode, code in zip(running, codes, strict=True):
+                actions[episode].append(code)
+            report, time = stream.step(codes), time + 1
+    columns = {name: np.array([r[name] for some in rows for r in some]) for name in report.columns}
+    lengths = np.array([len(some) for some in actions])
+    return Rollouts(lengths, np.array(endings), columns, np.concatenate(actions))
 
 
 class Walk(gymnasium.Env):

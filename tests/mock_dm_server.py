@@ -14,12 +14,12 @@ from dm_env_rpc.v1 import dm_env_rpc_pb2 as dm
 from dm_env_rpc.v1 import dm_env_rpc_pb2_grpc, spec_manager, tensor_spec_utils, tensor_utils
 from google.rpc import code_pb2, status_pb2
 
-OBSERVATIONS = {
-    1: dm.TensorSpec(name="ball.place", dtype=dm.FLOAT, shape=[2]),
-    2: dm.TensorSpec(name="paddle", dtype=dm.INT32),
-    3: dm.TensorSpec(name="reward", dtype=dm.DOUBLE),
-    4: dm.TensorSpec(name="caption", dtype=dm.STRING),
-}
+OBSERVATIONS = [
+    dm.TensorSpec(name="ball.place", dtype=dm.FLOAT, shape=[2]),
+    dm.TensorSpec(name="paddle", dtype=dm.INT32),
+    dm.TensorSpec(name="reward", dtype=dm.DOUBLE),
+    dm.TensorSpec(name="caption", dtype=dm.STRING),
+]
 
 
 def action_spec(name="move", dtype=dm.INT8):
@@ -51,12 +51,21 @@ def settings_of(request, *known):
 
 
 class Catch(dm_env_rpc_pb2_grpc.EnvironmentServicer):
-    """Worlds outlive connections, and there is room for `most_worlds` of them."""
+    """Worlds outlive connections, and there is room for `most_worlds` of them.
 
-    def __init__(self, most_worlds=100, actions=None, ending=dm.TERMINATED):
+    With `shifting`, each world numbers its actions and observations in another way.
+    """
+
+    def __init__(self, most_worlds=100, actions=None, ending=dm.TERMINATED, shifting=False):
         self.worlds, self.most_worlds, self.names, self.ending = {}, most_worlds, count(), ending
-        self.actions = dict(enumerate(actions or [action_spec()], 1))
-        self.specs = dm.ActionObservationSpecs(actions=self.actions, observations=OBSERVATIONS)
+        self.actions, self.shifts = actions or [action_spec()], count(0, int(shifting))
+
+    def new_specs(self):
+        shift = next(self.shifts)
+        return dm.ActionObservationSpecs(
+            actions=dict(enumerate(self.actions, 1 + shift)),
+            observations={1 + (at + shift) % 4: spec for at, spec in enumerate(OBSERVATIONS)},
+        )
 
     def Process(self, requests, context):
         agent = Agent(self)
@@ -93,7 +102,8 @@ class Agent:
         require(not self.world, "Already joined.")
         settings_of(request)
         self.world = self.host.worlds[request.world_name]
-        return dm.JoinWorldResponse(specs=self.host.specs)
+        self.specs = self.host.new_specs()
+        return dm.JoinWorldResponse(specs=self.specs)
 
     def leave_world(self, request):
         self.world, self.height = None, 0
@@ -104,29 +114,29 @@ class Agent:
         if (seed := settings_of(request, "seed").get("seed")) is not None:
             self.rng.seed(int(seed))
         self.height = 0
-        return dm.ResetResponse(specs=self.host.specs)
+        return dm.ResetResponse(specs=self.specs)
 
     def step(self, request):
         require(self.world, "Not joined.")
         for uid in request.requested_observations:
-            require(uid in OBSERVATIONS, f"No observation {uid}.")
+            require(uid in self.specs.observations, f"No observation {uid}.")
         if not self.height:
             self.height, self.ball, self.paddle = self.world["height"], self.rng.randint(-3, 3), 0
         else:
-            move = (
-                spec_manager.SpecManager(self.host.actions).unpack(request.actions).get("move", 0)
-            )
+            self.host.sent = spec_manager.SpecManager(self.specs.actions).unpack(request.actions)
+            move = self.host.sent.get("move", 0)
             require(-1 <= move <= 1, "Move by -1, 0 or 1.")
             self.height, self.paddle = self.height - 1, self.paddle + int(move)
         values = {
-            1: np.float32([self.ball, self.height]),
-            2: np.int32(self.paddle),
-            3: 0.0 if self.height else -float(abs(self.ball - self.paddle)),
-            4: "falling",
+            "ball.place": np.float32([self.ball, self.height]),
+            "paddle": np.int32(self.paddle),
+            "reward": 0.0 if self.height else -float(abs(self.ball - self.paddle)),
+            "caption": "falling",
         }
         return dm.StepResponse(
             state=dm.RUNNING if self.height else self.host.ending,
             observations={
-                uid: tensor_utils.pack_tensor(values[uid]) for uid in request.requested_observations
+                uid: tensor_utils.pack_tensor(values[self.specs.observations[uid].name])
+                for uid in request.requested_observations
             },
         )

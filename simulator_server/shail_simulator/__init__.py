@@ -1,5 +1,5 @@
 """The simulator service and its built-in domains."""
 
-from shail_simulator.simulation import Simulation
+from shail_simulator.simulation import Real, Simulation
 
-__all__ = ["Simulation"]
+__all__ = ["Real", "Simulation"]

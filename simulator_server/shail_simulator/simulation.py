@@ -2,7 +2,26 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
+from math import inf
 from typing import Any
+
+from shail_protocol.errors import ShailError
+
+
+@dataclass(frozen=True)
+class Real:
+    """An action that is any number from `low` to `high`."""
+
+    low: float = -inf
+    high: float = inf
+
+    def __post_init__(self) -> None:
+        if not self.low < self.high:
+            raise ShailError(f"{self} holds no range of numbers. Give the lower bound first.")
+
+
+type Part = Sequence[Any] | range | Real
+"""A list of choices, a whole quantity, or a real one."""
 
 
 @dataclass(frozen=True)
@@ -12,7 +31,7 @@ class Simulation:
     `run(decide, signal, seed, **options)` plays one episode, which ends when it returns.
 
     - `decide(features, legal=None)` takes a value for each feature by name, and perhaps the
-      actions that are allowed now. It returns one of `actions`.
+      actions that are allowed now. It returns an action.
     - `signal(name=amount, ...)` adds to the signals of the latest decision.
     - `seed` is a whole number below 2**64.
     - Further parameters whose defaults are numbers, booleans or text are the options.
@@ -22,7 +41,8 @@ class Simulation:
     _: KW_ONLY
     features: Mapping[str, type[float] | type[int] | type[bool] | Sequence[object]]
     """For each name: float, int, bool, or a list of its categories."""
-    actions: Sequence[Any]
+    actions: Part | Mapping[str, Part]
+    """One part, or several by their names. For those, `decide` returns a dict."""
     signals: Sequence[str] = ()
     legal: bool = False
     """Whether `decide` is ever told that only some actions are allowed."""

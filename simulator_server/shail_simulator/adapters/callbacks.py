@@ -4,6 +4,7 @@ Each episode runs on a thread that waits inside `decide` for the next action. So
 the batch that steps it take turns.
 """
 
+from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from inspect import getdoc, signature
@@ -13,11 +14,14 @@ from threading import Thread
 from typing import Any
 
 import msgspec
+import numpy as np
 
 from shail_protocol.environment import Environment, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError, listing
 from shail_protocol.plugins import blamed_on, load_code
+from shail_simulator.adapters.action_parts import action_fields
+from shail_simulator.adapters.callback_actions import DeclaredActions, require_among
 from shail_simulator.adapters.options import permitted
 from shail_simulator.adapters.single import UnpooledWorld
 from shail_simulator.simulation import Simulation
@@ -39,26 +43,28 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
         if unknown := operator_options.keys() - defaults:
             raise UnknownNameError.among("option", min(unknown), defaults)
         texts = {key: str(value) for key, value in defaults.items()} | dict(operator_options)
-        environment = _describe(name, simulation, texts)
+        actions = DeclaredActions(simulation)
+        environment = _describe(name, simulation, actions, texts)
 
     def build(client_options: Mapping[str, str]) -> World:
         given = permitted(texts, client_options)
         options = {key: _option_value(key, text, defaults[key]) for key, text in given.items()}
         run = partial(simulation.run, **options)
-        return UnpooledWorld(environment, partial(Episode, run, environment, simulation.actions))
+        return UnpooledWorld(environment, partial(Episode, run, environment, actions))
 
     return build
 
 
 def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
+    declared = signature(run, annotation_format=Format.FORWARDREF)
     try:
-        signature(run).bind("decide", "signal", "seed")
+        declared.bind("decide", "signal", "seed")
     except TypeError:
         raise ShailError(
             "A Simulation's function is called as run(decide, signal, seed). "
             "Take those three, and give any further parameter a default."
         ) from None
-    further = list(signature(run).parameters.values())[3:]
+    further = list(declared.parameters.values())[3:]
     return {p.name: p.default for p in further if type(p.default) in (bool, int, float, str)}
 
 
@@ -75,14 +81,16 @@ def _option_value(key: str, text: str, default: Any) -> Any:
     raise ShailError(f"The option {key} is {text[:100]!r}. Give {kind}.")
 
 
-def _describe(name: str, simulation: Simulation, options: Mapping[str, str]) -> Environment:
+def _describe(
+    name: str, simulation: Simulation, actions: DeclaredActions, options: Mapping[str, str]
+) -> Environment:
     hidden = simulation.score if simulation.score != simulation.shaping else None
     return Environment(
         name=name,
         about=(getdoc(simulation.run) or "").partition("\n")[0],
         features=tuple(_feature(*declared) for declared in simulation.features.items()),
         signals=tuple(Signal(signal, score_only=signal == hidden) for signal in simulation.signals),
-        actions=tuple(map(str, simulation.actions)),
+        **action_fields(actions.space),
         horizon=simulation.horizon,
         max_batch=simulation.max_batch,
         options=tuple(Option(key, "", text) for key, text in options.items()),
@@ -111,13 +119,14 @@ class Episode:
     """One run of a simulation, as a `Single`."""
 
     def __init__(
-        self, run: Callable[..., object], environment: Environment, actions: Iterable[Any]
+        self, run: Callable[..., object], environment: Environment, actions: DeclaredActions
     ) -> None:
-        self._run, self._environment, self._actions = run, environment, list(actions)
+        self._run, self._environment, self._actions = run, environment, actions
+        self._all_legal = np.ones(actions.space.logits, bool)
         self._codes = {feature.name: feature.codes for feature in environment.features}
         self._row: dict[str, Any] = dict.fromkeys(environment.signal_names, 0.0)
         # To the thread: an action, or None to stop. From it: an ending, or what it raised.
-        self._choices: SimpleQueue[int | None] = SimpleQueue()
+        self._choices: SimpleQueue[Any] = SimpleQueue()
         self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
 
     # The batch's side.
@@ -131,9 +140,11 @@ class Episode:
                 "Call decide at least once in every episode."
             )
 
-    def step(self, action: int) -> int:
-        if not self._row["legal"][action]:
-            raise ShailError(f"The action {self._actions[action]} is illegal now. See `legal`.")
+    def step(self, action: Any) -> int:
+        legal, space = self._row["legal"], self._actions.space
+        if legal is not self._all_legal and not space.obeys(np.array([action]), legal[None])[0]:
+            native = self._actions.native(action)
+            raise ShailError(f"The action {native} is illegal now. See `legal`.")
         self._row |= dict.fromkeys(self._environment.signal_names, 0.0)
         self._choices.put(action)
         return self._next_pause()
@@ -163,17 +174,17 @@ class Episode:
         except BaseException as error:
             self._pauses.put(error)
 
-    def _decide(self, features: Mapping[str, Any], legal: Iterable[Any] | None = None) -> Any:
+    def _decide(self, features: Mapping[str, Any], legal: Any = None) -> Any:
         self._row |= {"features": self._numbers(features), "legal": self._mask(legal)}
         self._pauses.put(RUNNING)
         if (choice := self._choices.get()) is None:
             self._choices.put(None)  # For a simulation that catches everything and asks again.
             raise CutShort
-        return self._actions[choice]
+        return self._actions.native(choice)
 
     def _signal(self, **amounts: float) -> None:
         for name, amount in amounts.items():
-            self._require_among("signal", name, self._environment.signal_names)
+            require_among("signal", name, self._environment.signal_names)
             self._row[name] += self._number(name, amount)
 
     def _numbers(self, features: Mapping[str, Any]) -> list[float]:
@@ -185,26 +196,16 @@ class Episode:
 
     def _number(self, name: str, value: Any) -> float:
         if codes := self._codes.get(name):
-            self._require_among(f"category of {name}", str(value), codes)
+            require_among(f"category of {name}", str(value), codes)
             return codes[str(value)]
         try:
             return float(value)
         except TypeError, ValueError:
             raise UserCodeError(f"{name} is {value!r:.100}. Give a number.") from None
 
-    def _mask(self, legal: Iterable[Any] | None) -> list[bool]:
-        names = self._environment.actions
+    def _mask(self, legal: Any) -> Any:
         if legal is None:
-            return [True] * len(names)
+            return self._all_legal
         if not self._environment.legal:
             raise UserCodeError("decide got legal actions. Declare Simulation(legal=True).")
-        if not (allowed := set(map(str, legal))):
-            raise UserCodeError("decide got no legal action. Allow one, or do not ask.")
-        for name in allowed:
-            self._require_among("action", name, names)
-        return [name in allowed for name in names]
-
-    @staticmethod
-    def _require_among(kind: str, name: str, valid: Iterable[str]) -> None:
-        if name not in valid:
-            raise UserCodeError(str(UnknownNameError.among(kind, name, valid)))
+        return self._actions.mask(legal)

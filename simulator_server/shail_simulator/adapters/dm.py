@@ -22,6 +22,7 @@ from shail_protocol.environment import Environment, Option, Shaping
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 from shail_protocol.plugins import blamed_on
+from shail_simulator.adapters.action_parts import action_fields
 from shail_simulator.adapters.dm_specs import Layout, lay_out
 from shail_simulator.adapters.options import parse, permitted
 from shail_simulator.adapters.single import UnpooledWorld, short_seed
@@ -52,14 +53,13 @@ def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
         remote = Remote(address, stub, permitted(operator_options, client_options))
         with blamed_on(name), closing(Stream(remote, FIRST_ANSWER_SECONDS)) as stream:
             layout = lay_out(stream.join(seed=0), remote.options)
-        scored = "reward" in layout.signal_uids
+        scored = "reward" in layout.signal_sources
         environment = Environment(
             name=name,
             about=f"The dm_env_rpc server at {address}.",
             features=layout.features,
             signals=layout.signals,
-            actions=tuple(map(str, layout.actions)),
-            first_action=layout.actions[0],
+            **action_fields(layout.actions),
             horizon=remote.count("max_episode_steps", default=1000, most=10**9),
             max_batch=remote.count("max_batch", default=1, most=MOST_WORLDS),
             options=tuple(Option(key, "", text) for key, text in operator_options.items()),
@@ -152,29 +152,45 @@ class Episode:
         self._stream, self._layout = Stream(remote), layout
 
     def reset(self, seed: int) -> None:
-        self._stream.join(seed)
+        specs, layout = self._stream.join(seed), self._layout
+        self._action_uids = _uids(specs.actions, [spec.name for spec in layout.action_specs])
+        observed = [*layout.feature_sources, *layout.signal_sources.values()]
+        self._observation_uids = _uids(specs.observations, observed)
         if self._send_step({}) != RUNNING:  # The first step starts the sequence.
             raise UserCodeError("A dm_env_rpc sequence ended at its first step. Start it RUNNING.")
 
-    def step(self, action: int) -> int:
+    def step(self, action: Any) -> int:
         return self._send_step(self._layout.pack_action(action))
 
     def read(self, column: str) -> Any:
         if column == "features":
-            return np.concatenate([self._values(uid) for uid in self._layout.feature_uids])
+            return np.concatenate([self._values(name) for name in self._layout.feature_sources])
         if column == "terminated":
             return self._ending == TERMINATED
-        return self._values(self._layout.signal_uids[column]).item()
+        return self._values(self._layout.signal_sources[column]).item()
 
     def close(self) -> None:
         self._stream.close()
 
-    def _send_step(self, actions: Mapping[int, Any]) -> int:
-        uids = [*self._layout.feature_uids, *self._layout.signal_uids.values()]
-        reply = self._stream.send(dm.StepRequest(actions=actions, requested_observations=uids))
+    def _send_step(self, actions: Mapping[str, Any]) -> int:
+        request = dm.StepRequest(
+            actions={self._action_uids[name]: tensor for name, tensor in actions.items()},
+            requested_observations=self._observation_uids.values(),
+        )
+        reply = self._stream.send(request)
         self._observations = reply.observations
         self._ending = {dm.RUNNING: RUNNING, dm.TERMINATED: TERMINATED}.get(reply.state, TRUNCATED)
         return self._ending
 
-    def _values(self, uid: int) -> np.ndarray:
-        return np.ravel(tensor_utils.unpack_tensor(self._observations[uid]))
+    def _values(self, name: str) -> np.ndarray:
+        tensor = self._observations[self._observation_uids[name]]
+        return np.ravel(tensor_utils.unpack_tensor(tensor))
+
+
+def _uids(specs: Mapping[int, Any], names: list[str]) -> dict[str, int]:
+    uids = {spec.name: uid for uid, spec in specs.items()}
+    if missing := set(names) - uids.keys():
+        raise UserCodeError(
+            f"A dm_env_rpc world lacks {min(missing)!r}, which the first had. Give all the same."
+        )
+    return {name: uids[name] for name in names}

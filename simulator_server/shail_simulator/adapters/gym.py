@@ -1,4 +1,4 @@
-"""`gym:ID`: any Gymnasium environment with discrete actions."""
+"""`gym:ID`: any Gymnasium environment."""
 
 import time
 import warnings
@@ -14,7 +14,8 @@ from shail_protocol.environment import Environment, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on, load_module
-from shail_simulator.adapters import gym_spaces
+from shail_simulator.adapters import gym_info, gym_spaces
+from shail_simulator.adapters.action_parts import action_fields, random_action
 from shail_simulator.adapters.gym_recipe import Recipe, Watched
 from shail_simulator.adapters.gym_vector import vector_world
 from shail_simulator.adapters.naming import TERMINATED_SIGNAL, Namer
@@ -53,15 +54,16 @@ class GymSingle:
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe, self.env = recipe, recipe.make()
-        self._first_action = int(getattr(self.env.action_space, "start", 0))
+        self.actions = gym_spaces.actions_of(self.env.action_space, Namer())
+        self._decode = gym_spaces.decoder(self.env.action_space, self.actions)
         self._flatten = gym_spaces.flattener(self.env.observation_space)
 
     def reset(self, seed: int) -> None:
         options = dict(self._recipe.reset_options) or None
         self._observation, self.info = self.env.reset(seed=short_seed(seed), options=options)
 
-    def step(self, action: int) -> int:
-        result = self.env.step(action + self._first_action)
+    def step(self, action: Any) -> int:
+        result = self.env.step(self._decode(action))
         self._observation, self._reward, self._terminated, truncated, self.info = result
         return TERMINATED if self._terminated else TRUNCATED if truncated else RUNNING
 
@@ -79,25 +81,21 @@ class GymSingle:
                 frame = np.asarray(self.env.render())
                 stride = -(-max(frame.shape[:2]) // WIDEST_FRAME)
                 return frame[::stride, ::stride, :3]
-        return gym_spaces.look_up(self.info, self._recipe.info_paths[column])
+        return gym_info.look_up(self.info, self._recipe.info_paths[column])
 
     def close(self) -> None:
         self.env.close()
 
     def _all_legal(self) -> Any:
-        return np.ones(gymnasium.spaces.flatdim(self.env.action_space))
+        return np.ones(self.actions.logits)
 
 
 def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> World:
     """Try the environment out, describe it, and choose the fastest way to host it."""
     single = GymSingle(recipe)
-    env, actions = single.env, single.env.action_space
-    if not isinstance(actions, gymnasium.spaces.Discrete):
-        raise ShailError(
-            f"The actions of {name} are {actions}, and shail needs Discrete ones. "
-            "Wrap it so that each of a few numbered actions stands for one of these."
-        )
-    features = gym_spaces.features_of(env.observation_space)
+    env, namer = single.env, Namer("reward", "frame")
+    features = gym_spaces.features_of(env.observation_space, namer)
+    actions = gym_spaces.actions_of(env.action_space, namer)
     watched = Watched(recipe.reset_options)
     legal = "action_mask" in env.reset(seed=0, options=watched or None)[1]
     if watched.unread:
@@ -108,8 +106,7 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
     horizon = recipe.keywords.get("max_episode_steps") or recipe.spec.max_episode_steps
     horizon = int(horizon or UNLIMITED_HORIZON)
     paths, seconds_a_step = _try_out(single, horizon)
-    namer = Namer("info_", "reward", "frame", *(feature.name for feature in features))
-    recipe.info_paths = {namer.name("_".join(map(str, path))): path for path in paths}
+    recipe.info_paths = {namer.name("_".join(map(str, path)), "info_"): path for path in paths}
     extra_bytes = {"frame": single.read("frame").size} if env.render_mode == "rgb_array" else {}
 
     options = dict(operator_options)
@@ -125,8 +122,7 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
             *(Signal(signal, "from info") for signal in recipe.info_paths),
         ),
         extras=tuple(extra_bytes),
-        actions=tuple(str(actions.start + index) for index in range(actions.n)),
-        first_action=int(actions.start),
+        **action_fields(actions),
         horizon=horizon,
         # A batch saves round trips, which are nothing beside a slow step.
         max_batch=MAX_BATCH if seconds_a_step < 0.003 else 1,
@@ -134,13 +130,15 @@ def _world(name: str, recipe: Recipe, operator_options: Mapping[str, str]) -> Wo
         shapings=(Shaping("reward", "reward"),),
         score="reward",
         legal=legal,
+        left_out=gym_spaces.left_out(env.observation_space),
     )
     world = SingleWorld(environment, partial(GymSingle, recipe), extra_bytes, [single])
     if vector := vector_world(world, recipe):
         return vector
     if not can_roll_out(world, seconds_a_step):
         return world
-    return RollingWorld(structs.replace(environment, rollout=True), world.make, idle=[single])
+    environment = structs.replace(environment, rollout=True, rollout_policies=("network",))
+    return RollingWorld(environment, world.make, idle=[single])
 
 
 def _try_out(single: GymSingle, horizon: int) -> tuple[list[gym_spaces.Path], float]:
@@ -150,13 +148,14 @@ def _try_out(single: GymSingle, horizon: int) -> tuple[list[gym_spaces.Path], fl
     for seed in range(5):
         single.reset(seed)
         for _ in range(min(horizon, 1000)):
-            legal = np.flatnonzero(single.read("legal"))
-            if not len(legal) or sum(durations) > 1:
+            legal = single.read("legal")
+            if not single.actions.has_choice(legal) or sum(durations) > 1:
                 break
+            action = random_action(single.actions, legal, rng)
             started = time.perf_counter()
-            ending = single.step(int(rng.choice(legal)))
+            ending = single.step(action)
             durations.append(time.perf_counter() - started)
-            for path, value in gym_spaces.numbers_in(single.info):
+            for path, value in gym_info.numbers_in(single.info):
                 finite[path] = finite.get(path, True) and bool(np.isfinite(value))
             if ending:
                 break

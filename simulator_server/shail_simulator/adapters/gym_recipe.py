@@ -1,5 +1,6 @@
 """How to make a Gymnasium environment: which options go to its constructor, and which to reset."""
 
+from annotationlib import Format
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from inspect import Parameter, signature
@@ -29,7 +30,7 @@ class Recipe:
         frames = FRAMES if FRAMES.items() <= client.items() else {}
         entry = spec.entry_point
         creator: Any = load_env_creator(entry) if isinstance(entry, str) else entry
-        parameters = signature(creator).parameters
+        parameters = signature(creator, annotation_format=Format.FORWARDREF).parameters
         takes_any = any(found.kind is Parameter.VAR_KEYWORD for found in parameters.values())
         known = {*parameters, "max_episode_steps", "render_mode"}
         recipe = cls(spec, {}, {})

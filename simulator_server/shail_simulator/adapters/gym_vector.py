@@ -8,9 +8,10 @@ import gymnasium
 import numpy as np
 
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED, Episodes, Integers, Report
+from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED, Actions, Episodes, Report
 from shail_protocol.plugins import blamed_on
-from shail_simulator.adapters import gym_spaces
+from shail_simulator.adapters import gym_info
+from shail_simulator.adapters.action_parts import random_action
 from shail_simulator.adapters.gym_recipe import Recipe
 from shail_simulator.adapters.single import SingleWorld, checked_column, short_seed
 from shail_simulator.world import World
@@ -52,12 +53,12 @@ class VectorBatch:
             )
             return self._report({"features": observations}, {}, np.zeros(count, np.uint8))
 
-    def step(self, actions: Integers) -> Report:
+    def step(self, actions: Actions) -> Report:
         self._time += 1
-        everyone = np.zeros(len(self._episodes), np.int64)
+        everyone = np.repeat(actions[:1], len(self._episodes), axis=0)
         everyone[self._running] = actions
         with blamed_on(self._environment.name):
-            result = self._vector.step(everyone + self._environment.first_action)
+            result = self._vector.step(self._environment.action_space.native(everyone))
             observations, rewards, terminated, truncated, info = result
             over = truncated | (self._time == self._episodes.horizon)
             endings = np.where(terminated, TERMINATED, np.where(over, TRUNCATED, RUNNING))
@@ -72,7 +73,7 @@ class VectorBatch:
         columns, running = {}, self._running
         for name in self._episodes.columns:
             path = self._recipe.info_paths.get(name, (name,))
-            values = found[name] if name in found else gym_spaces.look_up(info, path)
+            values = found[name] if name in found else gym_info.look_up(info, path)
             rows = np.asarray(values)[running] if np.ndim(values) else np.zeros(len(running))
             columns[name] = checked_column(self._environment, name, rows, self._time)
         self._running = running[endings[running] == RUNNING]
@@ -95,10 +96,12 @@ def vector_world(singles: SingleWorld, recipe: Recipe) -> World | None:
 def _trial(world: World) -> np.ndarray:
     """Every number reported in a few random episodes."""
     environment, rng = world.environment, np.random.default_rng(0)
+    space = environment.action_space
     names = "features", *environment.signal_names
     seeds = rng.integers(2**64, size=3, dtype=np.uint64)
     with closing(world.batch()) as batch:
         reports = [batch.reset(Episodes("", seeds, names, horizon=min(environment.horizon, 200)))]
         while running := np.count_nonzero(reports[-1].endings == RUNNING):
-            reports.append(batch.step(rng.integers(len(environment.actions), size=running)))
+            actions = [random_action(space, np.ones(space.logits), rng) for _ in range(running)]
+            reports.append(batch.step(np.array(actions)))
     return np.concatenate([np.ravel(a) for r in reports for a in (r.endings, *r.columns.values())])

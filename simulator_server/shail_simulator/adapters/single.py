@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, TRUNCATED, Columns, Episodes, Integers, Report
+from shail_protocol.episodes import RUNNING, TRUNCATED, Actions, Columns, Episodes, Report
 from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
 
@@ -18,8 +18,8 @@ class Single(Protocol):
 
     def reset(self, seed: int) -> None: ...
 
-    def step(self, action: int) -> int:
-        """Take the action with this index, and give RUNNING, TERMINATED or TRUNCATED."""
+    def step(self, action: Any) -> int:
+        """Take the action with these codes, and give RUNNING, TERMINATED or TRUNCATED."""
         ...
 
     def read(self, column: str) -> Any:
@@ -43,7 +43,10 @@ class SingleWorld:
 
     def row_bytes(self, columns: tuple[str, ...]) -> int:
         environment = self.environment
-        sizes = {"features": 8 * len(environment.features), "legal": len(environment.actions)}
+        sizes = {
+            "features": 8 * len(environment.features),
+            "legal": environment.action_space.logits,
+        }
         return sum((sizes | dict(self.extra_bytes)).get(name, 8) for name in columns)
 
     def borrow(self) -> Single:
@@ -79,10 +82,12 @@ class SingleBatch:
                 self._running[-1].reset(seed)
             return self._report(np.zeros(len(episodes), np.uint8))
 
-    def step(self, actions: Integers) -> Report:
+    def step(self, actions: Actions) -> Report:
         self._time, self._reusable = self._time + 1, False
         with blamed_on(self._name):
-            moves = zip(self._running, actions.tolist(), strict=True)
+            moves = zip(
+                self._running, actions.tolist() if actions.ndim == 1 else actions, strict=True
+            )
             endings = np.array([single.step(action) for single, action in moves], np.uint8)
             if self._time == self._episodes.horizon:
                 endings[endings == RUNNING] = TRUNCATED

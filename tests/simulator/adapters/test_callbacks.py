@@ -20,7 +20,7 @@ from shail import conformance
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import imports_code
-from shail_simulator import Simulation
+from shail_simulator import Real, Simulation
 from shail_simulator.catalog import find_builders
 from shail_simulator.server import start_server
 
@@ -95,8 +95,39 @@ def test_categories_may_be_an_array_of_numbers(host):
     def run(decide, signal, seed):
         decide({"floor": np.int64(-1)})
 
-    sim = host(Simulation(run, features={"floor": np.arange(-1, 3)}, actions=range(2)))
+    sim = host(Simulation(run, features={"floor": np.arange(-1, 3)}, actions=[0, 1]))
     assert first_step(sim).columns["features"].item() == -1
+
+
+@pytest.mark.parametrize(
+    ("actions", "legal", "kinds", "codes", "native"),
+    [
+        (range(0, 201), None, ["WHOLE"], [200], 200),
+        (Real(0, 5), None, ["REAL"], [2.5], 2.5),
+        (range(3, 6), [4], ["CHOICE"], 1, 4),
+        (range(0, 30, 10), None, ["CHOICE"], 2, 20),
+        ({"action": ["a", "b"]}, None, ["CHOICE"], [1], {"action": "b"}),
+        (
+            {"van": [None, "big"], "load": range(9), "speed": Real(low=0)},
+            {"van": [None]},
+            ["CHOICE", "WHOLE", "REAL"],
+            [0, 8, 1e6],
+            {"van": None, "load": 8, "speed": 1e6},
+        ),
+    ],
+)
+def test_decide_returns_the_action_as_declared(host, actions, legal, kinds, codes, native):
+    got = []
+
+    def run(decide: NotImported, signal, seed):  # noqa: F821
+        got.append(decide({"x": 0}, legal))
+
+    sim = host(Simulation(run, features={"x": float}, actions=actions, legal=bool(legal)))
+    assert [part.kind for part in sim.environment.action_space.parts] == kinds
+    with sim.play() as stream:
+        start(sim, stream)
+        stream.step(np.array([codes]))
+    assert repr(got) == repr([native])
 
 
 def test_decisions_become_steps(host):
@@ -159,6 +190,8 @@ def test_a_wrong_option_is_refused(host, operator, client, words):
         (shop, "is a function. Name a shail_simulator.Simulation"),
         (replace(SHOP, features={"day": str}), "a list of its categories"),
         (replace(SHOP, actions=[1]), "Give at least 2"),
+        (replace(SHOP, actions={"order": float}), r"a range of whole numbers, or Real"),
+        (replace(SHOP, actions=Real(0, 1)), "legal=True needs an action that is a list"),
         (replace(SHOP, score="gain"), "Unknown score signal"),
         (replace(SHOP, run=lambda decide: None), r"run\(decide, signal, seed\)"),
         (

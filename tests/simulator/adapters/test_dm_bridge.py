@@ -88,6 +88,28 @@ def test_specs_become_features_signals_and_actions():
     assert imports_code(environment.name), "A run folder alone must not cause a connection."
 
 
+def test_every_numeric_action_is_sent():
+    look = dm.TensorSpec(name="look", dtype=dm.FLOAT, shape=[2])
+    fire, say = dm.TensorSpec(name="fire", dtype=dm.BOOL), dm.TensorSpec(name="a", dtype=dm.STRING)
+    catch = Catch(actions=[look, action_spec(), say, fire, dm.TensorSpec(name="n", dtype=dm.INT32)])
+    with bridged(catch) as sim, sim.play() as stream:
+        stream.reset(episodes(sim))
+        stream.step(np.array([[0.5, -7, 0, 1, 5000]]))
+    assert [(part.name, part.kind) for part in sim.environment.action_parts] == [
+        ("look0", "REAL"), ("look1", "REAL"), ("move", "CHOICE"), ("fire", "CHOICE"), ("n", "WHOLE")
+    ]  # fmt: skip
+    np.testing.assert_equal(catch.sent, {"look": [0.5, -7], "move": -1, "fire": True, "n": 5000})
+
+
+def test_uids_may_differ_from_world_to_world():
+    def last_step(catch):
+        with bridged(catch) as sim, sim.play() as stream:
+            stream.reset(episodes(sim, 1))
+            return stream.step(np.array([2])).columns
+
+    np.testing.assert_equal(last_step(Catch(shifting=True)), last_step(Catch()))
+
+
 def test_options_choose_the_action_and_the_features():
     catch = Catch(actions=[action_spec("look", dm.FLOAT), action_spec()])
     with bridged(catch, {"action": "move", "features": "ball.place"}) as sim:
@@ -153,9 +175,7 @@ def test_the_command_trains_against_it_and_leaves_no_world(cli, tmp_path):
 @pytest.mark.parametrize(
     ("catch", "options", "words"),
     [
-        (Catch(actions=[action_spec(dtype=dm.FLOAT)]), {}, r"actions \(move\) is discrete"),
-        (Catch(actions=[dm.TensorSpec(name="move", dtype=dm.INT32)]), {}, "with bounds"),
-        (Catch(actions=[action_spec(), action_spec("jump")]), {}, "action=NAME from: move, jump"),
+        (Catch(actions=[dm.TensorSpec(name="say", dtype=dm.STRING)]), {}, "made of numbers"),
         (Catch(), {"action": "mvoe"}, "Did you mean 'move'"),
         (Catch(), {"features": "caption"}, "Unknown observation 'caption'"),
         (Catch(), {"height": "3"}, "create.KEY"),

@@ -145,7 +145,7 @@ def test_a_policy_speaks_the_environments_own_numbers():
         run = shail.train(sim, sim.demonstrate(9, forward), max_steps=500, eval_episodes=5)
     assert run.policy.predict([0, 5, 0, 1]) == 1
     assert run.summary.shaping_is_score
-    with pytest.raises(shail.ShailError, match="category of obs1 '4'"):
+    with pytest.raises(shail.ShailError, match="category of rest0 '4'"):
         run.policy.predict([0, 4, 0, 1])
 
 
@@ -175,7 +175,6 @@ def test_a_client_cannot_name_a_module_or_set_text(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "options", "message"),
     [
-        ("gym:Pendulum-v1", {}, "needs Discrete"),
         ("gym:CartPol-v1", {}, "CartPole"),
         (WALK, {"gaol": "3"}, "no option 'gaol'"),
     ],
