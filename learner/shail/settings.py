@@ -92,7 +92,7 @@ class Settings(Recipe, frozen=True, kw_only=True):
         return self.method not in ("il", "il-paper")
 
     def retime(self, demos: Demonstrations) -> Demonstrations:
-        return retimed(demos, self.action_delay, self.action_repeat, self.environment.first_action)
+        return retimed(demos, self.action_delay, self.action_repeat, self.environment.action_space)
 
 
 def load_settings(folder: Path) -> Settings:

@@ -12,6 +12,7 @@ from scipy.stats import permutation_test
 import shail
 from shail.common.seeds import generator
 from shail.data.timing import retimed
+from shail_protocol.actions import ActionSpace
 from shail.runs.interrupts import Interrupted
 
 

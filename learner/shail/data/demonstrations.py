@@ -2,7 +2,9 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Iterator, Sequence
+from copy import copy
 from itertools import pairwise
+from math import prod
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -10,9 +12,12 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.common.storage import PathLike, refuse_to_overwrite, write_csv
+from shail.data.nested import Nesting, as_array
 from shail.data.origins import Origins
-from shail.data.vocabulary import Actions, Categories, as_array, as_text, vocabulary_of
-from shail_protocol.environment import Environment, Feature
+from shail.data.vocabulary import Categories, vocabulary_of
+from shail.data.writing import is_whole, table_rows
+from shail_protocol.actions import ActionSpace
+from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError, listing
 
@@ -30,50 +35,48 @@ class Demonstrations:
     """Pairs, checked on construction.
 
     features: (pairs, d). A category is its number in `Feature.codes`.
-    actions: (pairs,), numbered as the environment does.
+    actions: their values: (pairs,) for a single choice, and else (pairs, parts).
     episodes: (pairs,), a label for each pair's episode. By default there is one episode.
-    legal: (pairs, actions), which actions were allowed. By default all were.
+    legal: (pairs, choices), which choices were allowed. By default all were.
     expert: the name or the function of the simulated expert that acted, if one did.
-    sim: with it, categories and actions may be given by name.
+    sim: with it, categories and choices may be given by name, and observations and actions as
+        the simulator has them, such as dicts or tuples.
     """
 
     def __init__(
         self,
-        features: ArrayLike,
-        actions: ArrayLike,
+        features: Any,
+        actions: Any,
         episodes: ArrayLike | None = None,
         *,
         legal: ArrayLike | None = None,
-        expert: str | Callable[..., ArrayLike] | None = None,
+        expert: str | Callable[..., Any] | None = None,
         sim: HasEnvironment | None = None,
         origins: Origins | None = None,
     ) -> None:
-        states, choices = _array("features", features), _array("actions", actions)
-        if not choices.size:
+        if sim:
+            features, actions = _unnested(features, actions, sim.environment)
+        states, values = _array("features", features), _array("actions", actions)
+        if not values.size:
             raise ShailError("The demonstrations hold no steps. Give at least one pair.")
-        choices = choices[:, 0] if choices.shape[1:] == (1,) else choices
-        count = len(np.atleast_1d(choices))
+        count = len(np.atleast_1d(values))
         states = states[:, None] if states.shape == (count,) else states
         labels = np.zeros(count, np.int64) if episodes is None else _array("episodes", episodes)
         self.legal = None if legal is None else _numbers("legal", _array("legal", legal)) != 0
-        _require_shapes(count, actions=choices, features=states, episodes=labels, legal=self.legal)
+        _require_shapes(count, actions=values, features=states, episodes=labels, legal=self.legal)
 
         self.episodes = labels if labels.dtype.kind in "iu" else number_episodes(labels)
         self.expert = expert
         self.origins = origins or Origins.within("pair", np.arange(count))
         if sim:
             states = self._decoded(states, sim.environment)
-            choices = Actions(sim.environment).numbers(choices, self.origin)
-        self.features, numbers = _numbers("features", states), _numbers("actions", choices)
-        if not np.isfinite(self.features).all():
-            pair, column = np.argwhere(~np.isfinite(self.features))[0]
-            raise ShailError(
-                f"features[{pair}, {column}] is {self.features[pair, column]}. Give finite numbers."
-            )
-        if not (whole := (numbers == numbers.round()) & (abs(numbers) <= 2**31)).all():
-            pair = whole.argmin()
-            raise ShailError(f"actions[{pair}] is {numbers[pair]}. Give the number of an action.")
-        self.actions = numbers.astype(np.int64)
+            values = self._values(values, sim.environment.action_space)
+        elif values.shape[1:] == (1,) and values.dtype.kind != "f":
+            values = values[:, 0]
+        self.features = _finite("features", states)
+        self.actions: NDArray[Any] = _finite("actions", values)
+        if values.ndim == 1 and is_whole(self.actions):
+            self.actions = self.actions.astype(np.int64)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -83,14 +86,17 @@ class Demonstrations:
 
     def __getitem__(self, rows: Any) -> Demonstrations:
         rows = [rows] if isinstance(rows, int | np.integer) else rows
-        return Demonstrations(
-            self.features[rows],
-            self.actions[rows],
-            self.episodes[rows],
-            legal=None if self.legal is None else self.legal[rows],
-            expert=self.expert,
-            origins=self.origins[rows],
-        )
+        some = copy(self)
+        some.features, some.actions = self.features[rows], self.actions[rows]
+        some.episodes, some.origins = self.episodes[rows], self.origins[rows]
+        some.legal = None if self.legal is None else self.legal[rows]
+        if not len(some):
+            raise ShailError("The demonstrations hold no steps. Give at least one pair.")
+        return some
+
+    def codes(self, space: ActionSpace) -> NDArray[Any]:
+        """The actions with each choice as its index: (pairs, *space.shape)."""
+        return space.codes(self._values(self.actions, space))
 
     def origin(self, pair: int) -> str:
         """Where a pair came from: "mine.csv, row 12", or "pair 10" if from no file."""
@@ -100,7 +106,8 @@ class Demonstrations:
     def join(parts: Sequence[Demonstrations]) -> Demonstrations:
         """All the pairs, one set after another, with episodes numbered afresh and kept apart."""
         masks = [part.legal for part in parts if part.legal is not None]
-        for arrays in [part.features for part in parts], masks:
+        actions = [as_rows(part.actions) for part in parts]
+        for arrays in [part.features for part in parts], actions, masks:
             if len(widths := {array.shape[1] for array in arrays}) > 1:
                 raise ShailError(
                     f"These demonstrations have rows of {min(widths)} and of {max(widths)} values. "
@@ -108,7 +115,7 @@ class Demonstrations:
                 )
         return Demonstrations(
             np.concatenate([part.features for part in parts]),
-            np.concatenate([part.actions for part in parts]),
+            np.concatenate(actions).reshape(-1, *parts[0].actions.shape[1:]),
             np.concatenate([episode_starts(part.episodes) for part in parts]).cumsum() - 1,
             legal=join_masks([part.legal for part in parts], [len(part) for part in parts]),
             expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
@@ -143,16 +150,16 @@ class Demonstrations:
         for feature, column in zip(environment.features, self.features.T, strict=True):
             if feature.categories:
                 Categories(feature).numbers(column, self.origin)
-        Actions(environment).numbers(self.actions, self.origin)
+        space = environment.action_space
+        codes = self.codes(space)
         if self.legal is None:
             return
-        if self.legal.shape[1] != len(environment.actions):
+        if self.legal.shape[1] != space.logits:
             raise ShailError(
                 f"{self.origin(0)} has {self.legal.shape[1]} flags for legal actions. "
-                f"Give one for each of the {len(environment.actions)} actions."
+                f"Give one for each of the {space.logits} choices."
             )
-        allowed = self.legal[np.arange(len(self)), self.actions - environment.first_action]
-        if not allowed.all():
+        if not (allowed := space.obeys(codes, self.legal)).all():
             pair = int(allowed.argmin())
             raise ShailError(
                 f"{self.origin(pair)}: the action {self.actions[pair]} was illegal there. "
@@ -167,19 +174,19 @@ class Demonstrations:
                 f"Demonstrations are saved as CSV. Name the file {Path(path).stem}.csv."
             )
         refuse_to_overwrite(Path(path), force)
-        write_csv(Path(path), self._rows(environment))
+        write_csv(Path(path), table_rows(self, environment))
 
-    def _rows(self, environment: Environment) -> Iterator[Sequence[Any]]:
-        """The header, and then the pairs, which are converted a block at a time to save memory."""
-        flags = np.zeros((len(self), 0), bool) if self.legal is None else self.legal
-        legal = [f"legal_{environment.first_action + n}" for n in range(flags.shape[1])]
-        yield ["episode", *environment.feature_names, "action", *legal]
-        for start in range(0, len(self), 10_000):
-            block = slice(start, start + 10_000)
-            states = map(_cells, environment.features, self.features[block].T, strict=True)
-            episodes, actions = self.episodes[block].tolist(), self.actions[block].tolist()
-            masks = flags[block].T.astype(int).tolist()
-            yield from zip(episodes, *states, actions, *masks, strict=True)
+    def _values(self, actions: NDArray[Any], space: ActionSpace) -> Floats:
+        """Checked values, in the shape that the space gives them."""
+        columns = as_rows(actions).T
+        if len(columns) != len(space.parts):
+            raise ShailError(
+                f"{self.origin(0)} has an action of {len(columns)} values. "
+                f"Give {len(space.parts)} for each step: {listing(space.names)}."
+            )
+        parts = zip(map(vocabulary_of, space.parts), columns, strict=True)
+        values = [vocabulary.numbers(column, self.origin) for vocabulary, column in parts]
+        return np.column_stack(values).reshape(-1, *space.shape)
 
     def _require_width(self, states: NDArray[Any], environment: Environment) -> None:
         if states.shape[1] != len(environment.features):
@@ -221,6 +228,17 @@ def join_masks(masks: Sequence[NDArray[Any] | None], lengths: Sequence[int]) -> 
     )
 
 
+def as_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """Each step's values in one row."""
+    return array.reshape(len(array), prod(array.shape[1:]))
+
+
+def _unnested(features: Any, actions: Any, environment: Environment) -> list[NDArray[Any]]:
+    states = Nesting.of_features(environment.features).array(features)
+    values = Nesting.of_actions(environment.action_space).array(actions)
+    return [as_rows(array) if array.ndim > 2 else array for array in (states, values)]
+
+
 def _array(name: str, values: ArrayLike) -> NDArray[Any]:
     try:
         return as_array(values)
@@ -233,27 +251,26 @@ def _numbers(name: str, array: NDArray[Any]) -> Floats:
         return np.asarray(array, np.float64)
     except (TypeError, ValueError) as error:
         raise ShailError(
-            f"{name} must hold numbers: {error}. For names of categories or actions, pass sim=."
+            f"{name} must hold numbers: {error}. For names, dicts or tuples, pass sim=."
         ) from None
+
+
+def _finite(name: str, array: NDArray[Any]) -> Floats:
+    numbers = _numbers(name, array)
+    if not np.isfinite(numbers).all():
+        place = np.argwhere(~np.isfinite(numbers))[0].tolist()
+        raise ShailError(f"{name}{place} is {numbers[*place]}. Give finite numbers.")
+    return numbers
 
 
 def _require_shapes(pairs: int, **arrays: NDArray[Any] | None) -> None:
     for name, array in arrays.items():
-        axes = 2 if name in ("features", "legal") else 1
-        if array is not None and (array.ndim != axes or len(array) != pairs):
+        axes = {"episodes": [1], "actions": [1, 2]}.get(name, [2])
+        if array is not None and (array.ndim not in axes or len(array) != pairs):
             raise ShailError(
                 f"{name} has shape {array.shape}. "
-                f"Give {'a row' if axes == 2 else 'a number'} for each of {pairs} pairs."
+                f"Give {'a row' if axes == [2] else 'a number'} for each of {pairs} pairs."
             )
-
-
-def _cells(feature: Feature, column: Floats) -> list[Any]:
-    """A feature's values as a CSV file shows them: by name, or with no .0 if all are whole."""
-    if any(name != str(code) for name, code in feature.codes.items()):
-        names = {code: as_text(name) for name, code in feature.codes.items()}
-        return [names[code] for code in column.tolist()]
-    whole = ((column == column.round()) & (abs(column) < 2**53)).all()
-    return list((column.astype(np.int64) if whole else column).tolist())
 
 
 type _Span = tuple[int, int]

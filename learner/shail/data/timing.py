@@ -3,13 +3,14 @@
 import numpy as np
 
 from shail.data.demonstrations import Demonstrations, episode_starts
+from shail_protocol.actions import ActionSpace
 from shail_protocol.errors import ShailError
 
 IDLE_SHARE = 2 / 3
 """A teacher mostly idles if one action makes up this share of the pairs."""
 
 
-def retimed(demos: Demonstrations, delay: int, repeat: int, first_action: int) -> Demonstrations:
+def retimed(demos: Demonstrations, delay: int, repeat: int, space: ActionSpace) -> Demonstrations:
     """Pair each state with the action `delay` steps later, then keep one pair in `repeat`.
 
     If the teacher mostly idles, that pair takes the first other action in its window, so that a
@@ -23,17 +24,18 @@ def retimed(demos: Demonstrations, delay: int, repeat: int, first_action: int) -
     times, ends = places - np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)
     kept = places[(times % repeat == 0) & (places + delay < ends)]
 
-    idle = np.bincount(demos.actions - first_action).argmax() + first_action
-    idles = np.mean(demos.actions == idle) >= IDLE_SHARE
-    presses = np.append(np.flatnonzero(idles & (demos.actions != idle)), len(demos))
+    codes = demos.codes(space)
+    _, kinds, uses = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
+    idles = uses.max() >= IDLE_SHARE * len(demos)
+    presses = np.append(np.flatnonzero(idles & (kinds != uses.argmax())), len(demos))
     next_press = presses[np.searchsorted(presses, kept + delay)]
     in_window = next_press < np.minimum(kept + delay + repeat, ends[kept])
-    actions = demos.actions[np.where(in_window, next_press, kept + delay)]
+    answers = np.where(in_window, next_press, kept + delay)
     if demos.legal is not None:
-        allowed = demos.legal[kept, actions - first_action]
-        kept, actions = kept[allowed], actions[allowed]
+        allowed = space.obeys(codes[answers], demos.legal[kept])
+        kept, answers = kept[allowed], answers[allowed]
     if not len(kept):
         raise ShailError(f"No pair is left after an action delay of {delay}. Use a shorter one.")
     result = demos[kept]
-    result.actions = actions
+    result.actions = demos.actions[answers]
     return result

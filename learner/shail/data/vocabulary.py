@@ -4,28 +4,24 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
-from math import isnan, nan
+from math import isfinite, isnan, nan
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shail_protocol.environment import Environment, Feature
+from shail_protocol.actions import ActionPart
+from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, UnknownNameError, listing
 
 TRUTH = {"false": 0, "true": 1}
+FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
 
 
 def as_text(name: str) -> str:
     """A name as a cell that no spreadsheet takes for a formula, a number or a date."""
     return name if name[:1].isalpha() else f"'{name}"
-
-
-def as_array(values: Any) -> NDArray[Any]:
-    """`np.asarray`, except that numbers beside names stay numbers and do not become text."""
-    array = np.asarray(values)
-    return np.array(values, object) if array.dtype.kind == "U" else array
 
 
 def to_number(value: Any) -> float:
@@ -42,7 +38,7 @@ class Vocabulary:
     A name's letter case and outer spaces do not matter, unless two names differ only in those.
     """
 
-    def __init__(self, names: Mapping[str, int] = TRUTH) -> None:
+    def __init__(self, names: Mapping[str, float] = TRUTH) -> None:
         uses = Counter(name.strip().casefold() for name in names)
         self._loose = {
             key: code for name, code in names.items() if uses[key := name.strip().casefold()] == 1
@@ -62,6 +58,7 @@ class Vocabulary:
             numbers = values.astype(np.float64)
         else:
             numbers = self._parse(values)
+        numbers = self._unrounded(numbers)
         if not (allowed := self._allows(numbers)).all():
             at = int(allowed.argmin())
             raise ShailError(f"{place(at)}: {self.complaint(values[at])}")
@@ -82,6 +79,9 @@ class Vocabulary:
     def _number_of_text(self, text: str) -> float:
         return to_number(text)
 
+    def _unrounded(self, numbers: Floats) -> Floats:
+        return numbers
+
     def _allows(self, numbers: Floats) -> NDArray[np.bool_]:
         return np.isfinite(numbers)
 
@@ -89,7 +89,7 @@ class Vocabulary:
 class Choices(Vocabulary):
     """One of a few values, each with a name and a number."""
 
-    def __init__(self, kind: str, codes: Mapping[str, int]) -> None:
+    def __init__(self, kind: str, codes: Mapping[str, float]) -> None:
         super().__init__(codes)
         self.kind, self.codes = kind, codes
 
@@ -118,25 +118,70 @@ class Categories(Choices):
         return self._by_value.get(to_number(text), nan) if self._by_value else to_number(text)
 
 
-class Actions(Choices):
-    """A number always means the action of that number, even if another is named so."""
+class ActionChoices(Choices):
+    """A number means the choice of that value: see `ActionPart.values`."""
 
-    def __init__(self, environment: Environment) -> None:
-        numbered = enumerate(environment.actions, environment.first_action)
-        codes = {name if isnan(to_number(name)) else str(n): n for n, name in numbered}
-        super().__init__("action", codes)
+    def __init__(self, part: ActionPart) -> None:
+        super().__init__(part.name, dict(zip(part.choices, part.values.tolist(), strict=True)))
+        self._values = np.sort(part.values)
 
     def complaint(self, value: Any) -> str:
-        numbers = list(self.codes.values())
+        values = self._values.tolist()
+        numbers = f"one of {listing(map(str, values))}"
+        if isinstance(values[0], int) and values[-1] - values[0] == len(values) - 1:
+            numbers = f"a whole number from {values[0]} to {values[-1]}"
         names = [name for name in self.codes if isnan(to_number(name))]
+        kind = "an action" if self.kind == "action" else f"a choice of {self.kind}"
         return (
-            f"{str(value).strip()[:50]!r} is not an action. Give a whole number from "
-            f"{numbers[0]} to {numbers[-1]}{', or one of: ' if names else ''}{listing(names)}."
+            f"{str(value).strip()[:50]!r} is not {kind}. "
+            f"Give {numbers}{', or one of: ' if names else ''}{listing(names)}."
         )
+
+    def _unrounded(self, numbers: Floats) -> Floats:
+        """A choice such as 0.1 is still that choice after a log has held it in float32."""
+        values = self._values
+        if values.dtype.kind == "i":
+            return numbers
+        nearest = values[np.searchsorted((values[1:] + values[:-1]) / 2, numbers)]
+        return np.where(_is_rounding_of(nearest, numbers), nearest, numbers)
+
+
+class Quantity(Vocabulary):
+    """A part of an action that is a real or a whole number, within its bounds."""
+
+    def __init__(self, part: ActionPart) -> None:
+        super().__init__({})
+        self.part, self._is_whole = part, part.kind == "WHOLE"
+
+    def complaint(self, value: Any) -> str:
+        if not isfinite(to_number(value)):
+            return super().complaint(value)
+        low, high = self.part.bounds
+        return (
+            f"{self.part.name} is {str(value).strip()[:50]}. Give a "
+            f"{'whole ' if self._is_whole else ''}number from {low:.8g} to {high:.8g}, "
+            "as the simulator takes it."
+        )
+
+    def _unrounded(self, numbers: Floats) -> Floats:
+        """A number that only float32's rounding has put past a bound is at that bound."""
+        inside = numbers.clip(*self.part.bounds)
+        return np.where(_is_rounding_of(inside, numbers), inside, numbers)
+
+    def _allows(self, numbers: Floats) -> NDArray[np.bool_]:
+        low, high = self.part.bounds
+        inside = np.isfinite(numbers) & (low <= numbers) & (numbers <= high)
+        return np.asarray(inside & (numbers == numbers.round()) if self._is_whole else inside)
 
 
 FLAG = Choices("flag", {**TRUTH, "0": 0, "1": 1})
 
 
-def vocabulary_of(feature: Feature) -> Vocabulary:
-    return Categories(feature) if feature.categories else Vocabulary()
+def vocabulary_of(column: Feature | ActionPart) -> Vocabulary:
+    if isinstance(column, ActionPart):
+        return ActionChoices(column) if column.choices else Quantity(column)
+    return Categories(column) if column.categories else Vocabulary()
+
+
+def _is_rounding_of(exact: Floats, numbers: Floats) -> NDArray[np.bool_]:
+    return np.isclose(numbers, exact, rtol=FLOAT32_ROUNDING, atol=0)

@@ -1,13 +1,14 @@
 """From features as users have them to a policy's inputs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 from math import isfinite, prod
 from typing import Any
 
 import numpy as np
 
-from shail.data.vocabulary import Vocabulary, as_array, vocabulary_of
+from shail.data.nested import Nesting
+from shail.data.vocabulary import Vocabulary, vocabulary_of
 from shail.policies.feature_maps import FeatureMap, Linear
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
@@ -55,42 +56,16 @@ class Encoding:
         return columns
 
     def numbers(self, features: Any) -> Floats:
-        """Checked numbers, (n, d) or (d,), from an array, nested tuples, or values by name.
+        """Checked numbers, (n, d) or (d,), from arrays, observations, or values by name.
 
         Categories may have their names.
         """
-        array = self._array(features)
+        array = self._nesting.array(features)
         if array.ndim not in (1, 2) or array.shape[-1] != len(self.features):
             array = self._reshaped(array)
         if array.dtype.kind not in "biuf" or np.count_nonzero(np.isfinite(array)) != array.size:
             return self._decode(array)
         return array.astype(np.float64, copy=False)
-
-    def _array(self, features: Any) -> np.ndarray:
-        if type(features) is np.ndarray:
-            return features
-        if hasattr(features, "keys") and not self._is_numbered(features):
-            return np.array(self._by_name(features), object).T
-        try:
-            return as_array(features)
-        except ValueError:
-            if isinstance(features, tuple):
-                return np.array(list(_leaves(features)), object)
-            raise ShailError("The states differ in length. Give each all its features.") from None
-
-    @staticmethod
-    def _is_numbered(table: Any) -> bool:
-        """Whether this is a pandas object whose columns have no names."""
-        return hasattr(table, "__array__") and str not in map(type, table.keys())
-
-    def _by_name(self, values: Any) -> list[Any]:
-        try:
-            return [values[feature.name] for feature in self.features]
-        except KeyError as missing:
-            raise ShailError(
-                f"The features lack {missing}. Give {listing(f.name for f in self.features)}, by "
-                "name or as one list. For a Gymnasium Dict, follow the order of its space."
-            ) from None
 
     def _reshaped(self, array: np.ndarray) -> np.ndarray:
         """An observation may be a single number, or have several axes."""
@@ -103,6 +78,10 @@ class Encoding:
             f"The features have shape {array.shape}. Give {count} values for each "
             f"state: {listing(feature.name for feature in self.features)}."
         )
+
+    @cached_property
+    def _nesting(self) -> Nesting:
+        return Nesting.of_features(self.features)
 
     @cached_property
     def _vocabularies(self) -> list[Vocabulary]:
@@ -122,8 +101,3 @@ class Encoding:
 
             np.atleast_2d(numbers)[:, at] = vocabulary.numbers(np.atleast_2d(array)[:, at], place)
         return numbers
-
-
-def _leaves(parts: tuple[Any, ...]) -> Iterator[Any]:
-    for part in parts:
-        yield from _leaves(part) if isinstance(part, tuple) else np.ravel(part).tolist()

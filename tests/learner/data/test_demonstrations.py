@@ -28,7 +28,6 @@ def episodes_of(demos):
     [
         (([], []), "no steps"),
         (([[1], [np.nan]], [0, 0]), r"features\[1, 0\] is nan"),
-        (([[1], [2]], [0, 0.5]), r"actions\[1\] is 0.5"),
         (([[1], [2]], [0, np.nan]), r"actions\[1\] is nan"),
         (([[1], [2], [3]], [0, 0]), r"features has shape \(3, 1\)"),
         (([[1], [2, 3]], [0, 0]), "differ in length"),

@@ -223,7 +223,7 @@ def test_legal_actions(load):
     assert load(header + "1,1,0,0,TRUE,1.0\n").legal.tolist() == [[True, True, False]]
     with pytest.raises(ShailError, match=r"mine\.csv, row 3: the action 2 was illegal"):
         load(header + "1,1,0,0,1,1\n1,1,2,0,1,1\n")
-    with pytest.raises(ShailError, match="no column legal_1, for the action stay"):
+    with pytest.raises(ShailError, match="no column legal_1 or legal_stay"):
         load("x,x_dot,action,legal_0,legal_2\n1,1,0,1,1\n")
 
 

@@ -89,7 +89,7 @@ def test_npz_with_names_and_masks(load):
         ({"obs": np.ones((3, 4))}, "4 features, and world has 2"),
         ({"obs": [[1, 1], [1, np.nan], [1, 1]]}, "index 1, feature x_dot: 'nan'"),
         ({"actions": [0, 1, 0.5]}, "index 2: '0.5' is not an action"),
-        ({"actions": np.eye(3)}, r"actions of shape \(3, 3\)"),
+        ({"actions": np.eye(3)}, "an action of 3 values. Give 1"),
         ({"actions": []}, "holds no steps"),
         ({"dones": [0, 1]}, "dones has 2 values for 3 actions"),
         ({"episode_starts": [0, 1, 2]}, r"episode_starts\[2\]"),

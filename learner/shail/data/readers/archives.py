@@ -8,15 +8,13 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, HasEnvironment, number_episodes
+from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows, number_episodes
 from shail.data.origins import Origins
 from shail.data.readers.columns import END_FLAGS, EPISODE_LABELS, START_FLAGS
 from shail.data.readers.episodes import (
     Episode,
-    as_rows,
     episodes_from_flags,
     from_episodes,
-    require_single_actions,
 )
 from shail.data.readers.limits import decoding, no_steps, require_within_limits
 from shail.data.vocabulary import FLAG
@@ -42,7 +40,6 @@ def read_npz(path: Path, sim: HasEnvironment) -> Demonstrations:
             masks = [None] * len(actions) if legal is None else legal
             stack = enumerate(zip(observations, actions, masks, strict=True))
             return from_episodes(path, (Episode(str(n), *arrays) for n, arrays in stack), sim)
-        require_single_actions(path, actions)
         episodes = archive.episodes(len(actions))
 
     def before_actions(name: str, states: NDArray[Any]) -> NDArray[Any]:
@@ -58,7 +55,7 @@ def read_npz(path: Path, sim: HasEnvironment) -> Demonstrations:
 
     return Demonstrations(
         before_actions("observations", observations),
-        actions.ravel(),
+        actions,
         episodes,
         legal=None if legal is None else before_actions("action masks", legal),
         sim=sim,

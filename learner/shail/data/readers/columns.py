@@ -4,8 +4,11 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
+from shail.data.nested import numbered_names
+from shail.data.writing import legal_names
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError, UnknownNameError, listing
 
@@ -15,7 +18,7 @@ END_FLAGS = (
     *("timeouts", "timeout", "truncations", "truncated"),
 )
 EPISODE_LABELS = ("episode", "episodes", "episode_id", "episode_ids")
-_ALIASES = {"action": ("action", "actions", "acts", "act"), "episode": EPISODE_LABELS}
+ACTIONS = ("action", "actions", "acts", "act")
 _BOOKKEEPING = re.compile(
     r"|unnamed:\d+|index|id|t|steps?|time(step|stamp)?|frame|seed|rew(ard)?s?|returns?|infos?"
     r"|notes?|remarks?|comments?|next.*|legal.*"
@@ -33,7 +36,7 @@ class Columns:
     """Places in a row, from 0."""
 
     features: list[int]
-    action: int
+    actions: list[int]
     episode: int | None
     legal: list[int]
     starts: list[int]
@@ -99,45 +102,45 @@ class Matcher:
         note: Callable[[str], None],
     ) -> None:
         self.environment, self._note = environment, note
-        self._features = environment.feature_names
-        self._chosen = _parse_choice(columns, self._features)
+        self._features, self._parts = environment.feature_names, environment.action_space.names
+        self._aliases = _aliases(environment)
+        self._chosen = _parse_choice(columns, self._features, self._parts, self._aliases)
         self._unnamed = all(re.fullmatch(r"obs\d+", name) for name in self._features)
         self._orders: dict[frozenset[str], list[str]] = {}
-        expected = [*self._features, *_ALIASES["action"], "episode", *self._chosen.values()]
+        expected = [*chain.from_iterable(self._aliases.values()), *self._chosen.values()]
         self.expected = {loose(name) for name in expected if not name.isdecimal()}
         """The loose names by which to tell a header from a title."""
 
     def match(self, header: Header) -> Columns:
         found = {name: header.claim_chosen(text) for name, text in self._chosen.items()}
-        uses = Counter(map(loose, self._features))
-        for name in self._features:
-            if name not in found:
-                place = header.claim(name, exactly=uses[loose(name)] > 1)
-                found |= {} if place is None else {name: place}
-        for name, aliases in _ALIASES.items():
-            if name not in found and (place := header.claim(*aliases)) is not None:
-                found[name] = place
+        uses = Counter(map(loose, self._aliases))
+        # Every name comes before any alias, which may be another column's name.
+        for rank in slice(1), slice(1, None):
+            for name, aliases in self._aliases.items():
+                if name not in found:
+                    place = header.claim(*aliases[rank], exactly=uses[loose(name)] > 1)
+                    found |= {} if place is None else {name: place}
         legal = self._legal(header)
         starts, ends = header.claim_each(START_FLAGS), header.claim_each(END_FLAGS)
 
-        if missing := [name for name in [*self._features, "action"] if name not in found]:
+        if missing := [name for name in [*self._features, *self._parts] if name not in found]:
             found |= self._in_order(header, missing)
         elif self._unnamed and not self._chosen:
             self._refuse_surplus(header)
-        features = [found[name] for name in self._features]
-        return Columns(features, found["action"], found.get("episode"), legal, starts, ends)
+        features, parts = ([found[n] for n in names] for names in (self._features, self._parts))
+        return Columns(features, parts, found.get("episode"), legal, starts, ends)
 
     def _legal(self, header: Header) -> list[int]:
-        numbered = list(enumerate(self.environment.actions, self.environment.first_action))
-        places = [header.claim(f"legal_{number}") for number, _ in numbered]
-        for index, (_, name) in enumerate(numbered):
+        names = legal_names(self.environment.action_space)
+        places = [header.claim(by_value) for by_value, _ in names]
+        for index, (_, by_name) in enumerate(names):
             if places[index] is None:
-                places[index] = header.claim(f"legal_{name}")
+                places[index] = header.claim(by_name)
         found = [place for place in places if place is not None]
         if found and None in places:
-            number, name = numbered[places.index(None)]
+            column = " or ".join(dict.fromkeys(names[places.index(None)]))
             raise ShailError(
-                f"{header.path} has no column legal_{number}, for the action {name}. "
+                f"{header.path} has no column {column}. "
                 "Give such a column for every action, or for none."
             )
         return found
@@ -171,17 +174,18 @@ class Matcher:
 
     def _mismatch(self, header: Header, missing: list[str], candidates: list[int]) -> ShailError:
         columns = f"Its columns are: {listing(map(header.label, range(len(header.names))))}."
-        if missing == ["action"] and any(header.names):
+        if missing[0] in self._parts and any(header.names):
             return ShailError(
-                f"{header.path} has no action column. {columns} "
-                "Add one, or name it with --columns action=COLUMN."
+                f"{header.path} has no {missing[0]} column. {columns} "
+                f"Add one, or name it with --columns {missing[0]}=COLUMN."
             )
         count = len(self._features)
         if not any(header.names):
             return ShailError(
                 f"{header.path} has no header and {len(header.names)} columns, and "
-                f"{self.environment.name} has {count} features and an action. Add a header, or "
-                "give the features' columns and then the action's by number: --columns 2,3,..."
+                f"{self.environment.name} has {count} features and {listing(self._parts)}. Add a "
+                "header, or give the features' columns and then the action's by number: "
+                "--columns 2,3,..."
             )
         offered = count + len(candidates) - len(missing)
         return ShailError(
@@ -191,10 +195,27 @@ class Matcher:
         )
 
 
-def _parse_choice(columns: str | Sequence[str] | None, features: list[str]) -> dict[str, str]:
-    """{feature, `action` or `episode`: column}, from items that are COLUMN or NAME=COLUMN."""
+def _aliases(environment: Environment) -> dict[str, list[str]]:
+    """What the column of each feature, each part and the episode may be called, best first."""
+    aliases = {f.name: [f.name, *filter(None, [f.alias])] for f in environment.features}
+    space = environment.action_space
+    for name, numbered in zip(space.names, numbered_names(space), strict=True):
+        aliases[name] = [name, *(word + numbered.removeprefix("action") for word in ACTIONS)]
+    if len(space.parts) == 1:
+        aliases[space.names[0]] += [f"{word}0" for word in ACTIONS]
+    return aliases | {"episode": list(EPISODE_LABELS)}
+
+
+def _parse_choice(
+    columns: str | Sequence[str] | None,
+    features: list[str],
+    parts: list[str],
+    aliases: dict[str, list[str]],
+) -> dict[str, str]:
+    """{feature, part or `episode`: column}, from items that are COLUMN or NAME=COLUMN."""
     items = columns.split(",") if isinstance(columns, str) else map(str, columns or [])
-    known = {name.casefold(): name for name in [*features, "action", "episode"]}
+    known = {alias.casefold(): name for name, some in aliases.items() for alias in some}
+    known |= {name.casefold(): name for name in aliases}
     chosen, in_order = {}, []
     for item in filter(str.strip, items):
         name, equals, column = map(str.strip, item.partition("="))
@@ -203,10 +224,10 @@ def _parse_choice(columns: str | Sequence[str] | None, features: list[str]) -> d
         elif name.casefold() in known:
             chosen[known[name.casefold()]] = column
         else:
-            raise UnknownNameError.among("name in --columns", name, known.values())
-    if in_order and len(in_order) - len(features) not in (0, 1):
+            raise UnknownNameError.among("name in --columns", name, aliases)
+    if in_order and len(in_order) - len(features) not in (0, len(parts)):
         raise ShailError(
             f"--columns lists {len(in_order)} columns. List {len(features)}, for "
-            f"{listing(features)}, and optionally one more for the action."
+            f"{listing(features)}, and optionally {len(parts)} more for {listing(parts)}."
         )
-    return dict(zip([*features, "action"], in_order, strict=False)) | chosen
+    return dict(zip([*features, *parts], in_order, strict=False)) | chosen

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, HasEnvironment
-from shail.data.readers.episodes import Episode, as_rows, from_episodes
+from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows
+from shail.data.readers.episodes import Episode, from_episodes
 from shail.data.readers.folders import natural_order
 from shail.data.readers.limits import decoding, require_within_limits
 from shail_protocol.errors import ShailError

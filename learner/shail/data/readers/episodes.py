@@ -1,14 +1,13 @@
 """From the arrays of whole episodes to pairs."""
 
 from collections.abc import Iterable
-from math import prod
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, HasEnvironment, join_masks
+from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows, join_masks
 from shail.data.origins import Origins
 from shail.data.readers.limits import no_steps, require_within_limits
 from shail_protocol.episodes import Flags, Integers
@@ -27,18 +26,6 @@ class Episode(NamedTuple):
 def episodes_from_flags(starts: Flags, ends: Flags) -> Integers:
     """Each step's episode. A step that ends one in two ways at once still ends only one."""
     return np.append(0, (starts[1:] | ends[:-1]).cumsum())
-
-
-def as_rows(array: NDArray[Any]) -> NDArray[Any]:
-    """Each step's values in one row."""
-    return array.reshape(len(array), prod(array.shape[1:]))
-
-
-def require_single_actions(place: object, actions: NDArray[Any]) -> None:
-    if prod(actions.shape[1:]) != 1:
-        raise ShailError(
-            f"{place} has actions of shape {actions.shape}. Give one action's number for each step."
-        )
 
 
 def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) -> Demonstrations:
@@ -72,7 +59,6 @@ def _without_final_state(place: str, episode: Episode) -> Episode:
     """One row for each action. The name becomes a label for `Origins`."""
     _, observations, actions, legal = episode
     steps = len(actions)
-    require_single_actions(place, actions)
     if len(observations) not in (steps, steps + 1):
         raise ShailError(
             f"{place} has {len(observations)} observations for {steps} actions. "
@@ -84,4 +70,4 @@ def _without_final_state(place: str, episode: Episode) -> Episode:
             "Give one for each, starting with that of the reset."
         )
     legal = None if legal is None else as_rows(legal)[:steps]
-    return Episode(f"{place}, step", as_rows(observations)[:steps], actions.reshape(steps), legal)
+    return Episode(f"{place}, step", as_rows(observations)[:steps], as_rows(actions), legal)

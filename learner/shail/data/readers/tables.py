@@ -18,7 +18,7 @@ from shail.data.readers.columns import Header, Matcher
 from shail.data.readers.episodes import episodes_from_flags
 from shail.data.readers.layout import HEAD_LINES, Layout, find_layout, records
 from shail.data.readers.limits import no_steps, require_within_limits
-from shail.data.vocabulary import FLAG, Actions, Vocabulary, vocabulary_of
+from shail.data.vocabulary import FLAG, Choices, vocabulary_of
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import LimitError, ShailError
 
@@ -113,9 +113,11 @@ class _Table:
     def __init__(self, header: Header, matcher: Matcher, separator: str) -> None:
         self.header, self.path, self.separator = header, header.path, separator
         self.columns = matcher.match(header)
+        self.space = matcher.environment.action_space
         features = map(vocabulary_of, matcher.environment.features)
         self.vocabularies = dict(zip(self.columns.features, features, strict=True))
-        self.vocabularies[self.columns.action] = Actions(matcher.environment)
+        parts = map(vocabulary_of, self.space.parts)
+        self.vocabularies.update(zip(self.columns.actions, parts, strict=True))
         self.marks: dict[str, str] = {}
         """The first cell with a decimal point, with a comma, and with an unmistakable comma."""
 
@@ -154,7 +156,7 @@ class _Table:
         part: dict[str, Any] = {
             "rows": np.array(rows),
             "features": numbers(columns.features),
-            "actions": numbers([columns.action]),
+            "actions": numbers(columns.actions).reshape(-1, *self.space.shape),
             "legal": numbers(columns.legal) != 0,
         }
         if columns.episode is None:
@@ -170,7 +172,7 @@ class _Table:
 
     def _numbers(self, place: int, rows: list[int], cells: Sequence[str]) -> Floats:
         vocabulary, text = self.vocabularies.get(place, FLAG), "".join(cells)
-        if "." in text and "point" not in self.marks and type(vocabulary) is Vocabulary:
+        if "." in text and "point" not in self.marks and not isinstance(vocabulary, Choices):
             at = next(at for at, cell in enumerate(cells) if "." in cell)
             self.marks["point"] = f"{cells[at]!r} in row {rows[at]}"
         if "," in text:

@@ -1,0 +1,55 @@
+"""Demonstrations as the rows of a table, from which the reader gets the very same numbers."""
+
+from collections.abc import Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from shail.data.vocabulary import as_text
+from shail_protocol.actions import ActionSpace
+from shail_protocol.environment import Environment, Feature
+from shail_protocol.episodes import Floats
+
+if TYPE_CHECKING:
+    from shail.data.demonstrations import Demonstrations
+
+ROWS_AT_ONCE = 10_000
+
+
+def table_rows(demos: Demonstrations, environment: Environment) -> Iterator[Sequence[Any]]:
+    """The header, and then the pairs, which are converted a block at a time to save memory."""
+    space = environment.action_space
+    legal = [] if demos.legal is None else [names[0] for names in legal_names(space)]
+    yield ["episode", *environment.feature_names, *space.names, *legal]
+    for start in range(0, len(demos), ROWS_AT_ONCE):
+        block = demos[start : start + ROWS_AT_ONCE]
+        states = map(_cells, environment.features, block.features.T, strict=True)
+        actions = map(_plain, space.columns(space.values(block.codes(space))).T)
+        masks = [] if block.legal is None else block.legal.T.astype(int).tolist()
+        yield from zip(block.episodes.tolist(), *states, *actions, *masks, strict=True)
+
+
+def legal_names(space: ActionSpace) -> list[tuple[str, str]]:
+    """For each choice, what its column of flags is called: by its value, and by its name."""
+    names = []
+    for part in space.parts:
+        prefix = "legal" if len(space.parts) == 1 else f"legal_{part.name}"
+        choices = zip(part.values.tolist(), part.choices, strict=True)
+        names += [(f"{prefix}_{value:.16g}", f"{prefix}_{name}") for value, name in choices]
+    return names
+
+
+def is_whole(numbers: Floats) -> bool:
+    return bool(((numbers == numbers.round()) & (abs(numbers) < 2**53)).all())
+
+
+def _cells(feature: Feature, column: Floats) -> list[Any]:
+    if any(name != str(code) for name, code in feature.codes.items()):
+        names = {code: as_text(name) for name, code in feature.codes.items()}
+        return [names[code] for code in column.tolist()]
+    return _plain(column)
+
+
+def _plain(column: Floats) -> list[Any]:
+    """With no .0 if all are whole."""
+    return list((column.astype(np.int64) if is_whole(column) else column).tolist())
