@@ -7,12 +7,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shail_protocol.actions import ActionSpace
+from shail_protocol.episodes import Actions, Flags, Integers, LinearPolicies, Seeds
 
 type Layers = Sequence[tuple[Any, Any]]
 """Each layer's weights (inputs, outputs) and biases (outputs,)."""
 
 _SECOND_DRAWS = 2**48
 """A normal number takes two draws. The second lies this much further on."""
+
+
+def act(
+    space: ActionSpace,
+    policies: LinearPolicies,
+    episodes: Integers,
+    features: NDArray[Any],
+    seeds: Seeds,
+    time: int,
+    legal: Flags | None = None,
+) -> Actions:
+    """The codes of one step. `episodes` are places among the players, with a row of each array."""
+    inputs = features.astype(np.float64, copy=False)
+    if len(policies.weights) == 1:
+        outputs = inputs @ policies.weights[0, :, :-1].T + policies.weights[0, :, -1]
+    else:
+        weights = policies.weights[policies.players[episodes]]
+        outputs = np.matvec(weights[..., :-1], inputs) + weights[..., -1]
+    if policies.layers:
+        outputs += perceptron(policies.layers, inputs)
+    noise = draw_noise(space, seeds, time) if policies.sample else None
+    spreads = policies.spreads if len(policies.spreads) else 0.0
+    return np.asarray(choose(space, outputs, legal, noise, spreads))
 
 
 def draw(seed: Any, index: Any) -> Any:
@@ -56,7 +80,7 @@ def draw_noise(space: ActionSpace, seeds: Any, time: Any) -> NDArray[np.float64]
     One of `seeds` and `time` is an array (n,).
     """
     parts, numbers = len(space.parts), space.numbers
-    seeds, index = np.asarray(seeds)[..., None], np.asarray(time)[..., None] * parts
+    seeds, index = np.asarray(seeds, np.uint64)[..., None], np.asarray(time)[..., None] * parts
     noise: NDArray[np.float64] = draw(seeds, index + np.arange(parts))
     if len(numbers):
         angles = 2 * np.pi * draw(seeds, index + numbers + _SECOND_DRAWS)
@@ -84,4 +108,4 @@ def choose(
         numbers if noise is None else numbers + spreads * noise[..., space.numbers]
     )
     np.rint(codes, out=codes, where=space.is_whole)
-    return np.minimum(np.maximum(codes, space.bounds[0]), space.bounds[1])
+    return np.minimum(np.maximum(codes, space.limits[0]), space.limits[1])

@@ -15,11 +15,14 @@ from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import force_setattr
 from numpy.typing import NDArray
 
 from shail_protocol.errors import ShailError
 
 MOST_PARTS = 1000
+MOST_NESTING = 8
+"""Of the axes of an array, and of tuples and dicts within each other."""
 DTYPES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64"),
@@ -39,11 +42,13 @@ class ActionPart(Struct, frozen=True, omit_defaults=True, dict=True):
     def __post_init__(self) -> None:
         if (self.kind == "CHOICE") != bool(self.choices):
             raise ShailError(f"Give {self.name} both the kind CHOICE and choices, or neither.")
-        if len(set(self.values.tolist())) < len(self.choices):
+        spelt, valued = {name.lower() for name in self.choices}, set(self.values.tolist())
+        if min(len(spelt), len(valued)) < len(self.choices):
             raise ShailError(f"{self.name} lists a choice twice. List each once.")
         low, high = self.bounds
         if not (low <= high and low < inf and high > -inf):
             raise ShailError(f"{self.name} runs from {self.low} to {self.high}. Mend its bounds.")
+        omit_infinite_bounds(self)
 
     @cached_property
     def values(self) -> NDArray[Any]:
@@ -53,10 +58,11 @@ class ActionPart(Struct, frozen=True, omit_defaults=True, dict=True):
         the next whole number that is free.
         """
         named = [_number_in(name) for name in self.choices]
-        taken, values = set(named), []
+        taken, values, free = set(named), [], self.first
         for place, value in enumerate(named, self.first):
             if not isfinite(value):
-                taken.add(value := next(free for free in count(place) if free not in taken))
+                free = next(number for number in count(max(place, free)) if number not in taken)
+                taken.add(value := free)
             values.append(value)
         whole = all(value == int(value) and abs(value) < 2**53 for value in values)
         return np.array(values, np.int64 if whole else np.float64)
@@ -69,6 +75,24 @@ class ActionPart(Struct, frozen=True, omit_defaults=True, dict=True):
         low, high = -inf if self.low is None else self.low, inf if self.high is None else self.high
         return (np.ceil(low), np.floor(high)) if self.kind == "WHOLE" else (low, high)
 
+    def limits(self, dtype: str) -> tuple[float, float]:
+        """Its bounds, moved inwards to the nearest numbers that the type holds exactly."""
+        if self.choices:
+            return self.bounds
+        low, high = self.bounds
+        least, most = _range_of(dtype)
+        low, high = float(max(low, least)), float(min(high, most))
+        if "float" in dtype and low <= high:
+            return -_round_down(-low, dtype), _round_down(high, dtype)
+        return low, high
+
+    def fits(self, dtype: str) -> bool:
+        """Whether an array of this type can hand it over."""
+        least, most = _range_of(dtype)
+        low, high = (self.values.min(), self.values.max()) if self.choices else self.limits(dtype)
+        fractional = self.kind == "REAL" or self.values.dtype.kind == "f"
+        return bool(least <= low <= high <= most) and (not fractional or "float" in dtype)
+
     def codes(self, values: NDArray[Any]) -> NDArray[Any]:
         """NaN stands for a value that is none of the choices."""
         if not self.choices:
@@ -78,7 +102,7 @@ class ActionPart(Struct, frozen=True, omit_defaults=True, dict=True):
         return np.where(self.values[codes] == values, codes, nan)
 
 
-class ActionLayout(Struct, frozen=True, omit_defaults=True):
+class ActionLayout(Struct, frozen=True, omit_defaults=True, dict=True):
     """How the parts, in their order, make up a native action."""
 
     kind: Literal["ARRAY", "TUPLE", "DICT"] = "ARRAY"
@@ -90,10 +114,30 @@ class ActionLayout(Struct, frozen=True, omit_defaults=True):
     def __post_init__(self) -> None:
         if self.dtype not in DTYPES:
             raise ShailError(f"An action has the dtype {self.dtype!r}. Give one such as float32.")
+        if max(len(self.shape), self.depth) > MOST_NESTING:
+            raise ShailError(f"An action has over {MOST_NESTING} axes or levels. Flatten it.")
+        if (self.kind == "ARRAY") == bool(self.items) or min(self.shape, default=1) < 1:
+            raise ShailError(
+                f"An action has a {self.kind} of shape {self.shape} with {len(self.items)} items. "
+                "Give an ARRAY at least one number and no items, and anything else an item."
+            )
+        if self.kind == "DICT" and len({item.key for item in self.items}) < len(self.items):
+            raise ShailError("An action has a DICT with one key twice. Give each item its own.")
 
-    @property
+    @cached_property
+    def depth(self) -> int:
+        return max((item.depth + 1 for item in self.items), default=0)
+
+    @cached_property
     def size(self) -> int:
         return prod(self.shape) if self.kind == "ARRAY" else sum(i.size for i in self.items)
+
+    @property
+    def dtypes(self) -> list[str]:
+        """One for each part."""
+        if self.kind == "ARRAY":
+            return [self.dtype] * self.size
+        return [dtype for item in self.items for dtype in item.dtypes]
 
     def assemble(self, values: NDArray[Any]) -> Any:
         """From (..., size). A single number of a single action becomes a Python number."""
@@ -137,6 +181,9 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
                 f"An action has {len(self.parts)} parts, and its layout {self.layout.size}. "
                 "Make them agree."
             )
+        for part, dtype in zip(self.parts, self.native_layout.dtypes, strict=True):
+            if not part.fits(dtype):
+                raise ShailError(f"{dtype} cannot hold {part.name}. Give it another dtype.")
 
     @classmethod
     def of_choices(cls, names: tuple[str, ...], first: int = 0) -> Self:
@@ -182,6 +229,20 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
         return np.array([part.bounds for part in self.parts], np.float64).T.copy()
 
     @cached_property
+    def limits(self) -> NDArray[np.float64]:
+        """As `bounds`, but finite, and such that a native action's types cannot overstep them."""
+        pairs = zip(self.parts, self.native_layout.dtypes, strict=True)
+        return np.array([part.limits(dtype) for part, dtype in pairs], np.float64).T.copy()
+
+    @cached_property
+    def allowed(self) -> NDArray[np.float64]:
+        """As `limits`, but not rounded: a bound of 0.1 allows 0.1, which float32 lacks."""
+        ranges = np.array([_range_of(dtype) for dtype in self.native_layout.dtypes]).T
+        narrowed = self.bounds.copy()
+        narrowed[:, self.numbers] = self.bounds.clip(*ranges)[:, self.numbers]
+        return narrowed
+
+    @cached_property
     def is_whole(self) -> NDArray[np.bool_]:
         return np.array([part.kind != "REAL" for part in self.parts])
 
@@ -191,8 +252,8 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def allows(self, codes: NDArray[Any]) -> NDArray[np.bool_]:
         """Which of the codes are sound: (n, parts)."""
-        columns, (low, high) = self.columns(codes), self.bounds
-        inside = np.isfinite(columns) & (low <= columns) & (columns <= high)
+        columns, (low, high) = self.columns(codes), self.allowed
+        inside = (low <= columns) & (columns <= high)
         return np.asarray(inside & ~(self.is_whole & (columns != np.round(columns))))
 
     def obeys(self, codes: NDArray[Any], legal: NDArray[np.bool_]) -> NDArray[np.bool_]:
@@ -247,6 +308,27 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
             columns[..., [at]] == np.arange(s.stop - s.start) for at, s in self.choices.items()
         ]
         return np.concatenate([*flags, columns[..., self.numbers]], axis=-1, dtype=np.float64)
+
+
+def omit_infinite_bounds(record: Any) -> None:
+    """An infinite `low` or `high` is no bound, and JSON could not hold it."""
+    for field, infinite in ("low", -inf), ("high", inf):
+        if getattr(record, field) == infinite:
+            force_setattr(record, field, None)
+
+
+def _range_of(dtype: str) -> tuple[float, float]:
+    """Whole numbers end at 2**53, since codes travel as floats."""
+    if "float" in dtype:
+        return float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+    if dtype == "bool":
+        return 0.0, 1.0
+    return max(np.iinfo(dtype).min, -(2.0**53)), min(np.iinfo(dtype).max, 2.0**53)
+
+
+def _round_down(number: float, dtype: str) -> float:
+    nearest = np.array(number, dtype)
+    return float(np.nextafter(nearest, -inf) if float(nearest) > number else nearest)
 
 
 def _number_in(name: str) -> float:

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import force_setattr, replace
 
-from shail_protocol.actions import ActionLayout, ActionPart, ActionSpace
+from shail_protocol.actions import ActionLayout, ActionPart, ActionSpace, omit_infinite_bounds
 from shail_protocol.errors import ShailError, UnknownNameError
 
 RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step")
@@ -33,6 +34,7 @@ class Feature(Struct, frozen=True, omit_defaults=True):
             )
         if len(set(self.codes.values())) < len(self.categories):
             raise ShailError(f"{self.name} lists a category twice. List each once.")
+        omit_infinite_bounds(self)
 
     @property
     def codes(self) -> dict[str, int]:
@@ -102,35 +104,46 @@ class Environment(Struct, frozen=True, dict=True):
         ):
             if found < least:
                 raise ShailError(f"{self.name} gives {found} for {field}. Give at least {least}.")
+        self._check_actions()
+        self._check_names()
+        for score in self.score, *(expert.score for expert in self.experts):
+            if score and score not in self.signal_names:
+                raise UnknownNameError.among("score signal", score, self.signal_names)
+
+    def _check_actions(self) -> None:
         if self.action_parts and (self.actions or self.action_space.is_single_choice):
             raise ShailError(
                 f"{self.name} gives a single choice beside or among its action_parts. "
                 "Give one choice as actions, and anything else as action_parts."
             )
-        parts = [name for name in self.action_space.names if name != "action"]
-        names = [*self.feature_names, *self.signal_names, *parts]
-        for name in names:
-            if not (name.isascii() and name.isidentifier()):
-                raise ShailError(
-                    f"{self.name} has a feature, signal or part called {name!r}. "
-                    "Use letters, digits and underscores, and start with no digit."
-                )
-        for group in [*names, *self.extras, *RESERVED_NAMES], self.actions:
-            for name, uses in Counter(name.lower() for name in group).most_common(1):
-                if uses > 1:
-                    raise ShailError(
-                        f"{self.name} uses the name {name!r}, which is taken. Rename it."
-                    )
-        for score in self.score, *(expert.score for expert in self.experts):
-            if score and score not in self.signal_names:
-                raise UnknownNameError.among("score signal", score, self.signal_names)
-
+        if self.action_layout and not self.action_parts:
+            raise ShailError(f"{self.name} gives an action_layout. Give its action_parts too.")
+        if self.legal and not self.action_space.logits:
+            raise ShailError(f"{self.name} sets legal, but only choices can be illegal. Unset it.")
         if self.idle_action and self.idle_action not in self.actions:
             raise UnknownNameError.among("idle action", self.idle_action, self.actions)
         if self.keys and len(self.keys) != len(self.actions):
             raise ShailError(
                 f"{self.name} suggests {len(self.keys)} keys. Give one for each action."
             )
+
+    def _check_names(self) -> None:
+        parts = [] if self.action_space.names == ["action"] else self.action_space.names
+        names = [*self.feature_names, *self.signal_names, *parts]
+        taken = {name.lower() for name in (*names, *self.extras, *RESERVED_NAMES)}
+        if any(feature.alias.lower() in taken for feature in self.features):  # A name wins.
+            kept = (replace(f, alias="") if f.alias.lower() in taken else f for f in self.features)
+            force_setattr(self, "features", tuple(kept))
+        names += [feature.alias for feature in self.features if feature.alias]
+        for name in names:
+            if not (name.isascii() and name.isidentifier()):
+                raise ShailError(
+                    f"{self.name} has a feature, signal or part called {name!r}. "
+                    "Use letters, digits and underscores, and start with no digit."
+                )
+        uses = Counter(name.lower() for name in (*names, *self.extras, *RESERVED_NAMES))
+        for name in (name for name in uses if uses[name] > 1):
+            raise ShailError(f"{self.name} uses the name {name!r}, which is taken. Rename it.")
 
     @cached_property
     def action_space(self) -> ActionSpace:

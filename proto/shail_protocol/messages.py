@@ -35,10 +35,9 @@ def write_environment(environment: Environment) -> pb.Environment:
 
 
 def read_environment(message: pb.Environment) -> Environment:
+    fields = MessageToDict(message, preserving_proto_field_name=True)
     try:
-        return msgspec.convert(
-            MessageToDict(message, preserving_proto_field_name=True), Environment
-        )
+        return msgspec.convert(fields, Environment, strict=False)  # An infinity comes as text.
     except msgspec.ValidationError as error:
         raise ShailError(f"The description of {message.name!r} is malformed: {error}.") from None
 
@@ -143,7 +142,7 @@ def read_actions(message: pb.Array, name: str, rows: int, space: ActionSpace) ->
         return unpack_integers(message, name, rows, range(space.logits))
     codes = unpack(message, name, (rows, len(space.parts))).astype(np.float64)
     for row, at in np.argwhere(~space.allows(codes))[:1]:
-        part, (low, high) = space.parts[at], space.bounds[:, at]
+        part, (low, high) = space.parts[at], space.allowed[:, at]
         kind = "a number" if part.kind == "REAL" else "a whole number"
         raise ShailError(
             f"{name} holds {codes[row, at]} for {part.name}. Send {kind} from {low:g} to {high:g}."

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shail_protocol import MESSAGE_BYTES
+from shail_protocol.acting import choose_actions
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import (
     TERMINATED,
@@ -26,6 +27,7 @@ from shail_protocol.episodes import (
 )
 from shail_simulator.kernels import LANE_GROUP, Job, roll_out
 from shail_simulator.lanes import ENDED, Step
+from shail_simulator.networks import play_networks
 from shail_simulator.recording import Column, new_record, read_record
 
 DATA = Path(__file__).parent / "domains" / "data"
@@ -34,6 +36,8 @@ MAX_BATCH = 65_536
 
 _JOB_MULTIPLICATIONS = 2**25
 """The work in one job: some milliseconds, so that threads share it and a cancelled call stops."""
+_NETWORK_JOB_MULTIPLICATIONS = 2**30
+"""Some tenths of a second. NumPy needs large batches to make up for its cost a call."""
 _JOB_EPISODES = 4096
 
 
@@ -53,7 +57,7 @@ class Teacher(NamedTuple):
 
     def advise(self, inputs: Floats) -> NDArray[np.uint8]:
         logits = inputs @ self.weights[:, :-1].T + self.weights[:, -1]
-        return np.asarray(logits.argmax(axis=1), np.uint8)
+        return np.asarray(choose_actions(logits), np.uint8)
 
 
 @dataclass(frozen=True)
@@ -82,7 +86,9 @@ class Domain:
         if policies is None:
             first_input, weights = self.teachers[episodes.expert]
             policies = LinearPolicies(weights[None], np.zeros(len(episodes), np.int64))
-        size = _JOB_MULTIPLICATIONS // (episodes.horizon * policies.weights[0].size)
+        a_step = policies.weights[0].size + sum(weights.size for weights, _ in policies.layers)
+        work = _NETWORK_JOB_MULTIPLICATIONS if policies.layers else _JOB_MULTIPLICATIONS
+        size = work // (episodes.horizon * a_step)
         if not totals:
             episode_bytes = (episodes.horizon + 1) * (self.row_bytes(episodes.columns) + 1) + 9
             size = min(size, MESSAGE_BYTES // episode_bytes)
@@ -94,6 +100,9 @@ class Domain:
     def _roll_out(
         self, episodes: Episodes, policies: LinearPolicies, first_input: int, totals: bool
     ) -> Rollouts:
+        if policies.layers:
+            space = self.environment.action_space
+            return play_networks(self.batch(), space, episodes, policies, totals)
         columns = {name: self.column(name, episodes.expert) for name in episodes.columns}
         job = Job(
             self.start(episodes.seeds, episodes.test),

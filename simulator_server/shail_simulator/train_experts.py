@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 
+from shail_protocol.acting import choose_actions
 from shail_protocol.episodes import Episodes, Floats, LinearPolicies, Rollouts, Seeds
 from shail_simulator.domain import DATA, Domain
 from shail_simulator.domains import DOMAINS
@@ -19,7 +20,7 @@ def sarsa(world: Domain, score: str, rng: np.random.Generator) -> Floats:
     def act(features: Floats, exploration: float) -> tuple[Floats, np.ndarray]:
         inputs = np.column_stack([features, np.ones(lanes)])
         at_random = rng.integers(len(weights), size=lanes)
-        greedy = (inputs @ weights.T).argmax(axis=1)
+        greedy = choose_actions(inputs @ weights.T)
         return inputs, np.where(rng.random(lanes) < exploration, at_random, greedy)
 
     for rate, exploration in np.geomspace((0.2, 0.3), (0.02, 0.05), rounds):

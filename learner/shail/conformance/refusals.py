@@ -3,8 +3,9 @@
 The client never sends such requests, so these go out as plain messages.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import inf, isfinite, nan
 from typing import Any, NamedTuple
 
 import grpc
@@ -16,6 +17,7 @@ from shail.conformance.findings import Doubt
 from shail.conformance.trial import Trial
 from shail_protocol import messages
 from shail_protocol import simulator_pb2 as pb
+from shail_protocol.actions import ActionPart
 from shail_protocol.arrays import pack
 from shail_protocol.episodes import Episodes
 from shail_protocol.errors import ShailError
@@ -33,19 +35,43 @@ class BadRequest(NamedTuple):
 
 
 def bad_actions(trial: Trial) -> str:
-    start, count = _reset(trial.episodes[:1]), len(trial.environment.actions)
-    cases = [
-        BadRequest(f"the action {count}", [start, _step(np.array([count], np.int32))]),
-        BadRequest("the action -1", [start, _step(np.array([-1], np.int32))]),
-        BadRequest("the action 0.5", [start, _step(np.array([0.5]))]),
-        BadRequest("two actions for one episode", [start, _step(np.zeros(2, np.int32))]),
-    ]
+    space, start, sound = trial.environment.action_space, _reset(trial.episodes[:1]), _sound(trial)
+    wrong = {}
+    # The first part of each kind stands for the others.
+    for at in sorted({p.kind: at for at, p in reversed(list(enumerate(space.parts)))}.values()):
+        part = space.parts[at]
+        for code in _wrong_codes(part):
+            action = sound.astype(np.result_type(sound, code))
+            space.columns(action)[0, at] = code
+            named = "the action" if part.name == "action" else f"{part.name} ="
+            wrong[f"{named} {code:g}"] = action
+    wrong["two actions for one episode"] = np.concatenate([sound, sound])
+    if not space.is_single_choice:
+        wrong["an action with a part too many"] = np.hstack([sound, sound[:, :1]])
+    cases = [BadRequest(what, [start, _step(action)]) for what, action in wrong.items()]
     return _require_refused(trial, cases, if_accepted=ShailError)
+
+
+def _sound(trial: Trial) -> NDArray[Any]:
+    """The action that began the first episode, in the type that a learner sends."""
+    assert trial.played.actions is not None
+    return trial.played.actions[:1].astype(np.int32 if trial.environment.actions else np.float64)
+
+
+def _wrong_codes(part: ActionPart) -> Iterator[float]:
+    low, high = part.bounds
+    for bound, outwards in (high, 1), (low, -1):
+        if isfinite(beyond := bound + outwards * max(1, abs(bound) // 2**20)):
+            yield beyond
+    if part.kind == "REAL":
+        yield from (nan, inf)
+    elif not (fraction := min(max(0, low), high - 1) + 0.5).is_integer():
+        yield fraction
 
 
 def bad_requests(trial: Trial) -> str:
     one, too_many = trial.episodes[:1], trial.environment.max_batch + 1
-    step, missing = _step(np.zeros(1, np.int32)), StatusCode.NOT_FOUND
+    step, missing = _step(_sound(trial)), StatusCode.NOT_FOUND
     cases = [
         BadRequest("a step before any reset", [step], StatusCode.FAILED_PRECONDITION),
         BadRequest(

@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from shail.common.seeds import generator
+from shail.conformance.actors import Follower, ProtocolActor, usual_numbers
 from shail.conformance.findings import Doubt, Skip
 from shail.conformance.trial import Trial, difference
-from shail.policies.encoding import Encoding
-from shail.simulation.actors import Actor, Policies, SimulatedExpert
+from shail.simulation.actors import Actor, SimulatedExpert
 from shail.simulation.stepping import play_out
 from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
 from shail_protocol.errors import ShailError, SimulatorError
@@ -82,15 +82,16 @@ def rollout(trial: Trial) -> str:
         raise Skip("It is not offered. Training uses Play.")
     compared = []
     for who, episodes, actor, linear in _players(trial):
-        played = trial.play(episodes, actor)
-        for expected in played, _totals(trial, played):
-            totals = expected.actions is None
-            request = replace(episodes, columns=tuple(expected.columns))
-            chunks = trial.sim.client.rollout(trial.environment, request, linear, totals)
-            found = Rollouts.join(list(chunks))
+        steps = _roll_out(trial, episodes, linear, totals=False)
+        totals = _roll_out(trial, episodes, linear, totals=True)
+        played = trial.play(episodes, Follower.of(actor, steps))
+        for what, expected, found in (
+            ("steps", played, steps),
+            ("totals", _totals(trial, played), totals),
+        ):
             if not trial.change_on_replay and (change := difference(expected, found)):
                 raise ShailError(
-                    f"Play and Rollout gave different {'totals' if totals else 'steps'} for {who}: "
+                    f"Play and Rollout gave different {what} for {who}: "
                     f"{change}. Make both use one step function, and act as LinearPolicies says."
                 )
         compared.append(who)
@@ -101,21 +102,47 @@ def rollout(trial: Trial) -> str:
     return f"agrees with Play for {', '.join(compared)}"
 
 
+def _roll_out(
+    trial: Trial, episodes: Episodes, policies: LinearPolicies | None, totals: bool
+) -> Rollouts:
+    if totals:
+        episodes = replace(episodes, columns=tuple(trial.environment.signal_names))
+    chunks = trial.sim.client.rollout(trial.environment, episodes, policies, totals)
+    return Rollouts.join(list(chunks))
+
+
 def _players(trial: Trial) -> Iterator[tuple[str, Episodes, Actor, LinearPolicies | None]]:
     environment, episodes = trial.environment, trial.episodes
     for expert in environment.experts:
         advised = replace(episodes, expert=expert.name)
         yield f"the expert {expert.name}", advised, SimulatedExpert(expert.name), None
-    if (encoding := Encoding(environment.features)).is_plain:
-        # Scaled so that no one feature decides. The policy of zeros ties at every step.
-        inputs = encoding(trial.played.columns["features"].astype(np.float64))
-        shape = 3, len(environment.actions), inputs.shape[1]
-        weights = generator(trial.seed, "policies").normal(size=shape) / (1 + abs(inputs).max(0))
-        weights[0] = 0
-        players = np.arange(len(episodes)) % len(weights)
-        for who, sample in ("greedy policies", False), ("sampling policies", True):
-            actor = Policies(encoding, weights, players, sample)
-            yield who, episodes, actor, LinearPolicies(weights, players, sample)
+    if trial.rolls_out_policies:
+        for who, policies in _policies(trial):
+            yield who, episodes, ProtocolActor(environment.action_space, policies), policies
+
+
+def _policies(trial: Trial) -> Iterator[tuple[str, LinearPolicies]]:
+    """Random ones, scaled so that no one feature decides and numbers stay near their bounds."""
+    space, rng = trial.environment.action_space, generator(trial.seed, "policies")
+    sizes = 1 + abs(trial.played.columns["features"].astype(np.float64)).max(axis=0)
+    centres, spreads = usual_numbers(space)
+    scales = np.append(np.ones(space.logits), spreads / np.sqrt(len(sizes) + 1))
+    weights = rng.normal(size=(3, space.width, len(sizes) + 1)) * scales[:, None]
+    weights[..., :-1] /= sizes
+    weights[0] = 0  # Its choices tie at every step.
+    weights[:, space.logits :, -1] += centres
+    players = np.arange(len(trial.episodes)) % len(weights)
+    greedy = LinearPolicies(weights, players, spreads=spreads / 2)
+    yield "greedy policies", greedy
+    yield "sampling policies", replace(greedy, sample=True)
+    if "network" in trial.environment.rollout_policies:
+        layers = (
+            (rng.normal(size=(len(sizes), 8)) / sizes[:, None], rng.normal(size=8)),
+            (rng.normal(size=(8, 5)) / 2, rng.normal(size=5)),
+            (rng.normal(size=(5, space.width)) * scales / 2, rng.normal(size=space.width) * scales),
+        )
+        yield "greedy networks", replace(greedy, layers=layers)
+        yield "sampling networks", replace(greedy, layers=layers, sample=True)
 
 
 def _totals(trial: Trial, played: Rollouts) -> Rollouts:

@@ -23,8 +23,14 @@ def description(trial: Trial) -> str:
             Reward(shaping.expression, environment, "shaping")
         except ShailError as error:
             raise ShailError(f"The suggested shaping {shaping.name!r} is wrong. {error}") from None
+    parts = len(environment.action_parts)
+    actions = (
+        f"{parts} action part{'s' * (parts > 1)}"
+        if parts
+        else f"{len(environment.actions)} actions"
+    )
     return (
-        f"{len(environment.features)} features, {len(environment.actions)} actions, "
+        f"{len(environment.features)} features, {actions}, "
         f"{len(environment.signals)} signals, batches of up to {environment.max_batch:,}"
     )
 
@@ -108,10 +114,10 @@ def experts(trial: Trial) -> str:
         played = trial.play(asked)
         if environment.legal:
             rows = played.rows_before
-            advice = played.columns["advice"][rows]
-            if len(illegal := advice[~played.columns["legal"][rows, advice]]):
+            advice, space = played.columns["advice"][rows], environment.action_space
+            if len(illegal := advice[~space.obeys(advice, played.columns["legal"][rows])]):
                 raise ShailError(
-                    f"The expert {expert.name} advised {environment.actions[illegal[0]]} where "
+                    f"The expert {expert.name} advised {illegal[0].tolist()} where "
                     "that was illegal. Advise only what the `legal` column allows."
                 )
         trial.play(asked[:1], SimulatedExpert(expert.name))

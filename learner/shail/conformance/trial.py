@@ -1,19 +1,17 @@
 """The episodes that the checks look at, played through the client that training uses."""
 
 import time
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
 from shail.common.seeds import Series
-from shail.simulation.actors import Actor, Moment
+from shail.conformance.actors import RandomActor
+from shail.simulation.actors import Actor
 from shail.simulation.simulator import Simulator
 from shail.simulation.stepping import play_batches
-from shail_protocol.acting import draw
-from shail_protocol.environment import Environment
-from shail_protocol.episodes import Episodes, Integers, Rollouts, Seeds
+from shail_protocol.episodes import Episodes, Rollouts, Seeds
 from shail_protocol.watchdog import Tick, no_tick
 
 _SECONDS_PER_TRIAL = 2
@@ -22,34 +20,20 @@ _LONGEST_TRIAL = 200
 _NUMBERS_PER_TRIAL = 2**22
 
 
-@dataclass(frozen=True)
-class RandomActor:
-    """Takes legal actions at random. With `in_unison`, every episode makes the same draws."""
-
-    actions: int
-    in_unison: bool = False
-
-    def __getitem__(self, part: slice) -> Self:
-        return self
-
-    def needs(self, environment: Environment) -> tuple[str, ...]:
-        return environment.observed
-
-    def act(self, moment: Moment) -> Integers:
-        legal = moment.columns.get("legal", np.ones((len(moment.seeds), self.actions), bool))
-        draws = draw(np.zeros_like(moment.seeds) if self.in_unison else ~moment.seeds, moment.time)
-        places = (draws * legal.sum(axis=1)).astype(np.int64)
-        return np.asarray((legal.cumsum(axis=1) > places[:, None]).argmax(axis=1))
-
-
 class Trial:
     """One environment under test, and the random episodes that its checks share."""
 
     def __init__(self, sim: Simulator, seed: int) -> None:
         self.sim, self.environment, self.seed = sim, sim.environment, seed
-        self.random_actor = RandomActor(len(sim.environment.actions))
+        self.random_actor = RandomActor(sim.environment.action_space)
         self.columns = *sim.environment.observed, *sim.environment.signal_names
         self.series = Series(seed, "conformance")
+
+    @property
+    def rolls_out_policies(self) -> bool:
+        """Whether a learner would send policies to `Rollout`."""
+        categorical = any(feature.categories for feature in self.environment.features)
+        return self.environment.rollout and not categorical
 
     def request(self, seeds: Seeds, horizon: int) -> Episodes:
         """A request for every column but the extras."""

@@ -54,6 +54,7 @@ ENVIRONMENT = Environment(
     horizon=500,
     max_batch=MAX_BATCH,
     rollout=True,
+    rollout_policies=("network",),
     cheap_steps=True,
     experts=(
         Expert("e1", "balances near the middle", "score_e1"),

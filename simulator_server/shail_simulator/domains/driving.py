@@ -76,6 +76,7 @@ ENVIRONMENT = Environment(
     horizon=200,
     max_batch=MAX_BATCH,
     rollout=True,
+    rollout_policies=("network",),
     cheap_steps=True,
     options=(DENSITY_OPTION,),
     experts=(

@@ -64,6 +64,7 @@ def build(options: Mapping[str, str]) -> Domain:
         horizon=LONGEST_WORD,
         max_batch=MAX_BATCH,
         rollout=True,
+        rollout_policies=("network",),
         cheap_steps=True,
         options=(CONTEXT_OPTION,),
         experts=(Expert("e1", "gives the true letters", "correct", score_per_step=True),),
