@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Build the images with buildah, and train in the learner's against the simulators', on loopback.
-# It needs root, buildah, debootstrap and procps, but no Docker engine and no image registry.
+# It needs root, buildah, debootstrap, micromamba and procps, but no engine or image registry.
 # BASE_ROOT may name a folder that debootstrap has already filled, to save that step.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -18,19 +18,19 @@ setting() { "${buildah[@]}" inspect --type image --format "{{$2}}" "$1"; }
 # buildah has no --read-only. Each run gets a fresh /tmp, and the end shows nothing else changed.
 run=("${buildah[@]}" run --mount "type=tmpfs,destination=/tmp,tmpfs-mode=1777")
 
-# make_base NAME [PACKAGE...]: Debian with Python, and with those packages.
+# make_base NAME PACKAGE...: Debian, with conda-forge's packages in /usr/local. Its own are too old.
 make_base() {
     local root=${BASE_ROOT:-$work/root} trusted=/etc/ssl/certs/ca-certificates.crt base
-    [ -d "$root" ] || debootstrap --variant=minbase \
-        --include=python3,python3-venv,ca-certificates bookworm "$root" >/dev/null
+    [ -d "$root" ] || quietly debootstrap --variant=minbase bookworm "$root"
+    quietly micromamba create --yes --prefix "$work/$1" --relocate-prefix /usr/local --always-copy \
+        --channel conda-forge "${@:2}"
     base=$("${buildah[@]}" from scratch)
     "${buildah[@]}" copy --quiet "$base" "$root" /
-    "${buildah[@]}" config --env PATH=/usr/sbin:/usr/bin:/sbin:/bin "$base"
-    [ $# = 1 ] || quietly "${buildah[@]}" run "$base" \
-        sh -c "apt-get update && apt-get install -y --no-install-recommends ${*:2}"
+    "${buildah[@]}" copy --quiet "$base" "$work/$1" /usr/local
+    "${buildah[@]}" config --env PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin "$base"
     # So that pip and npm trust in the build what they trust on this machine.
     "${buildah[@]}" copy --quiet "$base" $trusted $trusted
-    "${buildah[@]}" config --env NODE_EXTRA_CA_CERTS=$trusted "$base"
+    "${buildah[@]}" config --env PIP_CERT=$trusted --env NODE_EXTRA_CA_CERTS=$trusted "$base"
     quietly "${buildah[@]}" commit --rm "$base" "localhost/$1"
 }
 
@@ -107,7 +107,7 @@ check_learner_alone() {
 
 check_simulator_with_nowhere_to_write() {
     "${run[@]}" simulator python -c 'from importlib.util import find_spec as has
-assert has("numba") and not has("sklearn") and not has("pygame")'
+assert has("numba") and not any(map(has, ["jax", "pygame", "sklearn"]))'
     start bare ^Serving --env HOME=/nowhere --env NUMBA_CACHE_DIR=/nowhere simulator \
         entrypoint.sh serve cartpole --port 0
     start stopped ^judging --volume "$work/alone:/work/runs" learner entrypoint.sh train cartpole \
@@ -123,8 +123,8 @@ check_node() {
     stop node SIGTERM 0
 }
 
-make_base python
-make_base node nodejs npm
+make_base python "python=$(cat .python-version)"
+make_base node nodejs=26
 build simulator python
 build learner python
 build node node

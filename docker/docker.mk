@@ -16,8 +16,8 @@ up-node:  ## The same, against the Node.js example
 check-compose:  ## Validate compose.yaml
 	$(COMPOSE) --profile node config --quiet
 
-check-images:  ## Build and run the images, as root, with buildah and debootstrap
+check-images:  ## Build and run the images, as root, with buildah, debootstrap and micromamba
 	nice docker/check-images.sh
 
-check-lowest:  ## Play an episode with the lowest, then the newest, grpcio and protobuf allowed
-	PYTHON=$(PYTHON) docker/check-lowest.sh
+check-lowest: | $(HAS)-uv  ## Train with the lowest, then the newest, libraries allowed
+	docker/check-lowest.sh

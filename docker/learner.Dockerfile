@@ -1,5 +1,5 @@
-# BASE is any Debian image with Python 3.11 or later and its venv module.
-ARG BASE=python:3.11-slim-bookworm
+# BASE is any Debian image with Python 3.14 or later and its venv module.
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS build
 ENV PATH=/opt/shail/bin:/usr/local/bin:/usr/bin:/bin PIP_NO_CACHE_DIR=1

@@ -1,5 +1,5 @@
-# The simulator of examples/node. BASE is any image with Node.js 18.11 or later and npm.
-ARG BASE=node:22-bookworm-slim
+# The simulator of examples/node. BASE is any image with Node.js 26 or later and npm.
+ARG BASE=node:26-trixie-slim
 
 FROM ${BASE}
 WORKDIR /opt/shail/examples/node

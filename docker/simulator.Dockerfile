@@ -1,15 +1,14 @@
-# BASE is any Debian image with Python 3.11 or later and its venv module.
-ARG BASE=python:3.11-slim-bookworm
+# BASE is any Debian image with Python 3.14 or later and its venv module.
+ARG BASE=python:3.14-slim-trixie
 
 FROM ${BASE} AS build
 ENV PATH=/opt/shail/bin:/usr/local/bin:/usr/bin:/bin PIP_NO_CACHE_DIR=1
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv /opt/shail \
-    && pip install 'pip>=25.1' \
     && pip install --constraint constraints.txt --group simulator
 COPY . .
-# Without its dependencies, so that scikit-learn and pygame stay out.
+# Without its dependencies, so that JAX, scikit-learn and pygame stay out.
 RUN pip install --no-deps . \
     && NUMBA_CACHE_DIR=/opt/shail/kernels python docker/compile_kernels.py \
     && chmod -R a+rX /opt/shail
