@@ -1,0 +1,1 @@
+"""What a training gives back: its results, its folder and its report."""
