@@ -65,7 +65,8 @@ $(BIN)/python$(PYTHON_VERSION):
 	@$(PYTHON) --version 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)." || { \
 		echo "make needs Python $(PYTHON_VERSION), and '$(PYTHON)' does not start it."; \
 		echo "Install it from python.org or with 'pyenv install $(PYTHON_VERSION)', or say where it is:"; \
-		echo "    make $(MAKECMDGOALS) PYTHON=/path/to/python$(PYTHON_VERSION)"; \
+		echo "    make $(or $(MAKECMDGOALS),run) PYTHON=/path/to/python$(PYTHON_VERSION)"; \
+		echo "With a later Python, 'pip install .' in a virtual environment gives you shail."; \
 		exit 1; } >&2
 	$(PYTHON) -m venv --clear .venv
 
