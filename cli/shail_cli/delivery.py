@@ -5,21 +5,25 @@ import shlex
 from itertools import count
 from pathlib import Path
 
+from shail.common.signals import stops_ignored
 from shail.common.storage import versioned
-from shail.runs.run import Run
+from shail.runs.run import Run, holds_run
 from shail_cli.output import err, out, print_json, print_results, say
 from shail_protocol.errors import ShailError
 
 
 def new_folder(env: str) -> Path:
-    name = re.sub(r"[^\w-]+", "-", env)[:80]
-    return next(path for n in count(1) if not (path := Path("runs", f"{name}-{n}")).exists())
+    return _numbered(Path("runs", re.sub(r"[^\w-]+", "-", env)[:80]))
 
 
+@stops_ignored()
 def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
+    """A run that was cut short never replaces another: it goes beside it."""
     folder = output or new_folder(run.summary.env)
+    if is_aside := run.summary.is_cut_short and holds_run(folder):
+        folder = _numbered(Path(f"{folder.resolve()}-unfinished"))
     try:
-        run.save(folder, force)
+        run.save(folder, force and folder == output)
     except ShailError as error:  # Another process may have taken the name, or filled that disk.
         folder = new_folder(run.summary.env)
         run.save(folder)
@@ -30,15 +34,20 @@ def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
     else:
         _print_summary(run)
     advice = f"Read report.html there, or watch it: shail view {shlex.quote(str(folder))}"
-    say(f"Saved in {folder}. {advice}", err if as_json else out)
+    kept = f"{output} is kept as it was, since this training did not finish. " * is_aside
+    say(f"{kept}Saved in {folder}. {advice}", err if as_json else out)
+
+
+def _numbered(stem: Path) -> Path:
+    return next(path for n in count(1) if not (path := Path(f"{stem}-{n}")).exists())
 
 
 def _print_summary(run: Run) -> None:
     summary = run.summary
     say(f"{summary.env}, {summary.pairs:,} pairs, shaping {summary.shaping}")
-    print_results({name: summary.results[who] for who, name in run.names.items()})
-    if summary.shaping_is_score:
-        say("The score is the shaping reward itself, which training saw.")
+    print_results(run.named_results)
+    for caveat in summary.caveats():
+        say(caveat)
     if run.policy.sample:
         say("This policy draws its actions: call policy.act(), since predict() never draws.")
     if run.policy.repeat > 1:
@@ -47,7 +56,4 @@ def _print_summary(run: Run) -> None:
         f"Log-likelihood {summary.log_likelihood:.4g} is "
         f"{'at or above' if summary.feasible else 'below'} the floor, {summary.floor:.4g}."
     )
-    say(
-        f"{summary.simulator_steps:,} simulator steps, {summary.seconds:.1f} s, "
-        f"stopped by: {summary.stopped_by}."
-    )
+    say(f"{summary.simulator_steps:,} simulator steps, {summary.seconds:.1f} s. {summary.ending}")

@@ -1,13 +1,12 @@
 """The entry point, and the one place where errors become messages and exit codes."""
 
 import os
-import signal
 import sys
-from types import FrameType
 from typing import Annotated
 
 import typer
 
+from shail.common.signals import treat_stops_as_ctrl_c
 from shail.common.text import printable
 from shail_cli.commands import (
     check,
@@ -62,14 +61,9 @@ def _root(
     """Teach a policy from a handful of demonstrations plus a rule of thumb."""
 
 
-def _as_ctrl_c(number: int, frame: FrameType | None) -> None:
-    handler = signal.getsignal(signal.SIGINT)  # A shell's background jobs ignore Ctrl-C itself.
-    (handler if callable(handler) else signal.default_int_handler)(signal.SIGINT, frame)
-
-
 def main() -> None:
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # Its failures reach users as our errors.
-    signal.signal(signal.SIGTERM, _as_ctrl_c)
+    treat_stops_as_ctrl_c()
     try:
         app()
     except (ShailError, OSError) as error:

@@ -9,9 +9,10 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from shail.common.formatting import counted, estimate, number, share
 from shail.common.storage import to_json
 from shail.common.text import printable
-from shail.runs.run import Result
+from shail.runs.results import Result, caveats_of
 
 
 class _PlainConsole(Console):
@@ -40,16 +41,16 @@ def table(*headers: str) -> Table:
 
 
 def print_results(results: Mapping[str, Result]) -> None:
-    """A column for each player."""
+    """A column for each player. All have played the same episodes."""
     grid = table("")
     for name in results:
         grid.add_column(name, justify="right", no_wrap=True)
     rows: dict[str, Callable[[Result], str]] = {
-        "score": lambda r: _estimate(r.score, r.score_ci),
-        "shaping value": lambda r: _estimate(r.shaping_value, r.shaping_ci),
-        "training accuracy": lambda r: _share(r.train_accuracy),
-        "test accuracy": lambda r: _share(r.test_accuracy),
-        "episode length": lambda r: _estimate(r.episode_length, None),
+        "score": lambda r: estimate(r.score, r.score_ci),
+        "shaping value": lambda r: estimate(r.shaping_value, r.shaping_ci),
+        "training accuracy": lambda r: share(r.train_accuracy),
+        "test accuracy": lambda r: share(r.test_accuracy),
+        "episode length": lambda r: "never ends" if r.endless else number(r.episode_length),
     }
     for label, cell in rows.items():
         grid.add_row(label, *map(cell, results.values()))
@@ -57,18 +58,13 @@ def print_results(results: Mapping[str, Result]) -> None:
     if len(actions) <= 10:
         for action in actions:
             grid.add_row(
-                f"recall of {action}", *(_share(r.recall.get(action)) for r in results.values())
+                f"recall of {action}", *(share(r.recall.get(action)) for r in results.values())
             )
     out.print(grid)
-
-
-def _estimate(value: float | None, interval: float | None) -> str:
-    if value is None:
-        return "-"
-    digits = ".1f" if 1 <= abs(value) < 1e9 or value == 0 else ".3g"
-    spread = digits if digits == ".1f" else ".1g"
-    return f"{value:{digits}}" + ("" if interval is None else f" ± {interval:{spread}}")
-
-
-def _share(value: float | None) -> str:
-    return "-" if value is None else f"{value:.1%}"
+    if episodes := max(result.episodes for result in results.values()):
+        same = "the same " * (len(results) > 1)
+        say(f"Measured on {same}{counted(episodes, 'episode')}; ± is a 95% confidence interval.")
+    else:
+        say("Measured on 0 episodes.")
+    for caveat in caveats_of(results):
+        say(caveat)

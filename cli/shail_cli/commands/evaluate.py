@@ -48,7 +48,7 @@ def evaluate(
             from shail.runs.evaluation import evaluate as measure
             from shail.simulation.budget import Budget
             from shail_cli.loading import read_demonstrations
-            from shail_cli.output import print_json, print_results, say
+            from shail_cli.output import print_json, print_results
             from shail_cli.progress import pace, showing
 
         run = shail.load_run(folder)
@@ -64,4 +64,3 @@ def evaluate(
         print_json(result)
     else:
         print_results({settings.method: result})
-        say(f"{result.episodes:,} episodes of {name}; ± is a 95% confidence interval.")

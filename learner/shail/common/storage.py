@@ -5,7 +5,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -30,12 +30,22 @@ def refuse_to_overwrite(path: Path, force: bool) -> None:
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """A hidden name beside `path` to write a file or folder under. Success renames it to `path`."""
-    draft = path.parent / f".{secrets.token_hex(4)}.{path.name}"
+    """A hidden name beside `path` to write a file or folder under. Success renames it to `path`.
+
+    A file that is replaced keeps its permissions, and a link keeps pointing to it.
+    """
+    if path.exists() and not (path.is_file() or path.is_dir()):
+        raise ShailError(f"{path} is a device or a pipe. Give the name of a file.")
+    target = path.resolve()
+    draft = target.parent / f".{secrets.token_hex(4)}.{target.name}"
     try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if target.is_file():
+            draft.touch(0o600)
         yield draft
-        draft.replace(path)
+        if target.is_file():
+            copy_permissions(target, draft)
+        draft.replace(target)
     except OSError as error:
         raise ShailError(
             f"Cannot write {path}: {error.strerror or error}. Mend that, or choose another place."
@@ -45,6 +55,16 @@ def staged(path: Path) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
         elif draft.exists():
             draft.unlink()
+
+
+def copy_permissions(old: Path, new: Path) -> None:
+    """The mode, and the group and the owner as far as we may give a file away."""
+    found = old.stat()
+    if os.name == "posix":
+        with suppress(OSError):
+            os.chown(new, -1, found.st_gid)
+            os.chown(new, found.st_uid, -1)
+    shutil.copymode(old, new)
 
 
 def write_csv(path: Path, rows: Iterable[Iterable[Any]]) -> None:
@@ -78,6 +98,14 @@ def read_json[Record](path: Path, kind: type[Record]) -> Record:
         raise ShailError(
             f"{path} is damaged, or is not shail's: {error}. Restore it, or train again."
         ) from None
+
+
+def format_version_of(path: Path) -> int | None:
+    """None for anything but a JSON file that carries one."""
+    try:
+        return msgspec.json.decode(path.read_bytes(), type=_Versioned).format_version
+    except OSError, msgspec.MsgspecError, RecursionError:
+        return None
 
 
 def require_known_version(path: Path, version: int) -> None:

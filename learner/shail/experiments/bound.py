@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 from shail.common.arguments import number
 from shail.common.seeds import generator
 from shail.common.storage import refuse_to_overwrite, write_csv
-from shail.experiments.folder import RESULTS
+from shail.experiments.folder import RESULTS, refuse_foreign, starts_with_header
 from shail.experiments.plots import save_figure
 from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError
@@ -134,7 +134,9 @@ def _point(shaping: str, trajectories: int, rivals: int, errors: Floats) -> Poin
 
 
 def run_bound(folder: Path, trials: int, seed: int, force: bool) -> list[Point]:
+    is_ours = starts_with_header(folder / RESULTS, Point._fields)
     for name in RESULTS, PLOT:
+        refuse_foreign(folder / name, is_ours)
         refuse_to_overwrite(folder / name, force)
     points = measure(trials, seed)
     write_csv(folder / RESULTS, [Point._fields, *points])

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shail.common import formatting
 from shail.common.statistics import Ratio
 from shail.experiments.jobs import Row
 
@@ -17,11 +18,7 @@ class Estimate(NamedTuple):
     repeats: int
 
     def __str__(self) -> str:
-        size = max(abs(self.mean), self.interval or 0)
-        form = ".3f" if size < 1 else ".1f" if size < 100 else ".0f" if size < 1e9 else ".3g"
-        return f"{self.mean:{form}}" + (
-            "" if self.interval is None else f" ± {self.interval:{form}}"
-        )
+        return formatting.estimate(self.mean, self.interval)
 
 
 def estimate(values: Sequence[float]) -> Estimate:

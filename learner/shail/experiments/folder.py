@@ -1,8 +1,8 @@
 """An experiment's folder: its settings, a file for each finished cell, and `results.csv`."""
 
 import csv
-import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +10,14 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from shail.common.storage import read_json, staged, write_csv, write_json
+from shail.common.storage import format_version_of, read_json, staged, write_csv, write_json
 from shail.experiments.description import Cell
 from shail.experiments.jobs import Row
 from shail_protocol.errors import ShailError, listing
 
 SETTINGS, CELLS, RESULTS, PLOT = "experiment.json", "cells", "results.csv", "curves.png"
+HEADER = "experiment", "method", "pairs", "repeat", "status"
+"""How `results.csv` begins, in every version."""
 
 
 class _Stored(Struct):
@@ -30,6 +32,10 @@ class Folder:
         self.path, self._settings, self._force = path, dict(settings), force
         if path.is_file():
             raise ShailError(f"{path} is a file. Give -o a folder.")
+        refuse_foreign(path / RESULTS, starts_with_header(path / RESULTS, HEADER))
+        is_ours = any(self._cell_files()) or self._has_settings()
+        for name in SETTINGS, PLOT:
+            refuse_foreign(path / name, is_ours)
         if force:
             return
         if (path / SETTINGS).exists():
@@ -40,7 +46,7 @@ class Folder:
                     "Choose another folder with -o, or pass --force to start over."
                 )
             self._settings = earlier | self._settings
-        elif any((path / name).exists() for name in (CELLS, RESULTS, PLOT)):
+        elif is_ours or (path / RESULTS).exists():
             raise ShailError(
                 f"{path} holds results with no {SETTINGS}. Choose another folder with -o, or "
                 "pass --force to replace them."
@@ -49,10 +55,11 @@ class Folder:
     def begin(self) -> None:
         """Store the settings. With `force`, first discard the earlier results."""
         if self._force:
-            if (self.path / CELLS).exists():
-                shutil.rmtree(self.path / CELLS)
-            for name in RESULTS, PLOT:
-                (self.path / name).unlink(missing_ok=True)
+            for file in list(self._cell_files()):
+                file.unlink()
+            for file in self.path / RESULTS, self.path / PLOT:
+                if file.exists():
+                    file.write_bytes(b"")  # Deleting it would lose its permissions.
         with staged(self.path / SETTINGS) as draft:
             write_json(draft, _Stored(self._settings))
 
@@ -70,6 +77,33 @@ class Folder:
     def _file(self, cell: Cell) -> Path:
         method = cell.method.replace(":", "@")
         return self.path / CELLS / f"{method}.{cell.pairs}.{cell.repeat}.json"
+
+    def _cell_files(self) -> Iterator[Path]:
+        """Those that we wrote: each holds the cell that it is named after."""
+        for file in (self.path / CELLS).glob("*.*.*.json"):
+            with suppress(ShailError):
+                if self._file(read_json(file, Row).cell) == file:
+                    yield file
+
+    def _has_settings(self) -> bool:
+        return format_version_of(self.path / SETTINGS) is not None
+
+
+def starts_with_header(path: Path, columns: Sequence[str]) -> bool:
+    """Whether this is a table of ours, or one that `Folder.begin` has emptied."""
+    header = ",".join(columns).encode()
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(header)) in (header, b"")
+    return False
+
+
+def refuse_foreign(path: Path, is_ours: bool) -> None:
+    """Not even --force replaces a file that only shares its name with one of ours."""
+    if path.exists() and not is_ours:
+        raise ShailError(
+            f"{path} was not written by this kind of experiment. Move it, or choose another "
+            "folder with -o."
+        )
 
 
 def write_results(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:

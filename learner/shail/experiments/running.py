@@ -9,7 +9,15 @@ from typing import Any
 
 from shail.common.storage import to_json
 from shail.experiments.description import PAPER, Cell, find_file, name_of, read_experiment
-from shail.experiments.folder import PLOT, RESULTS, Folder, write_results
+from shail.experiments.folder import (
+    HEADER,
+    PLOT,
+    RESULTS,
+    Folder,
+    refuse_foreign,
+    starts_with_header,
+    write_results,
+)
 from shail.experiments.jobs import Job, Row, connect_for
 from shail.experiments.plots import save_curves
 from shail.experiments.study import Study
@@ -48,6 +56,8 @@ def run_experiment(
     with ExitStack() as exits:
         studies = _prepare(paths, overrides or {}, timeout, exits)
         tally.folder = root = output or _usual_folder(name, studies)
+        if name == "paper":
+            refuse_foreign(root / RESULTS, starts_with_header(root / RESULTS, HEADER))
         results = [
             _Results(study, root / study.name if name == "paper" else root, force, tally)
             for study in studies

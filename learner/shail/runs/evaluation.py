@@ -1,29 +1,30 @@
 """How a policy, or an expert, does on episodes that training never saw."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf
 
 import msgspec
 import numpy as np
-from scipy.special import softmax
 
 from shail.common.arguments import require_kind, whole_number
 from shail.common.seeds import Series
-from shail.common.statistics import Ratio
 from shail.data.demonstrations import Demonstrations
 from shail.policies.encoding import Encoding
 from shail.policies.policy import Policy
 from shail.rewards.reward import Reward, Steps
+from shail.runs.agreement import agreement
 from shail.runs.replays import Replay
-from shail.runs.run import Result, Run
+from shail.runs.results import Result
+from shail.runs.run import Run
+from shail.runs.tally import Tally
 from shail.settings import MOST_EPISODES, Settings, default_episodes
 from shail.simulation.actors import Actor, Expert, ExpertFunction, Policies
 from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.simulator import Simulator
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Rollouts
+from shail_protocol.episodes import Rollouts, Seeds
 from shail_protocol.errors import ShailError, listing
 
 type Player = Policy | Expert
@@ -34,10 +35,7 @@ _EPISODES_AT_ONCE = 2**16
 
 @dataclass
 class Judge:
-    """Measures every player in the same way, on the same episodes.
-
-    Where a budget runs out, a result covers the batches of episodes that were finished.
-    """
+    """Measures every player in the same way, on the same episodes."""
 
     simulator: Simulator
     settings: Settings
@@ -60,66 +58,60 @@ class Judge:
 
     def accuracies(self, player: Player) -> Result:
         """The part of a result that needs no simulator."""
-        training, test = self.training_pairs, self.test_pairs
-        if not isinstance(player, Policy):
-            return Result(1.0 if training.expert else None, 1.0 if test and test.expert else None)
-        accuracy, recall = _match(player, training)
-        if not test:
-            return Result(accuracy, recall=recall)
-        test_accuracy, recall = _match(player, test)
-        return Result(accuracy, test_accuracy, recall=recall)
+        policy = player if isinstance(player, Policy) else None
+        return agreement(policy, self.training_pairs, self.test_pairs)
 
     def measure(self, player: Player, episodes: int, budget: Budget) -> Result:
-        result = self.accuracies(player)
-        rewards = [reward for reward in (self.shaping, self.score) if reward]
-        signals = self.simulator.environment.signal_names
-        columns = [*signals, *(name for reward in rewards for name in reward.columns)]
-        totals = all(reward.is_affine for reward in rewards)
-        shaping, score, sums = Ratio(), Ratio(), np.zeros(len(signals))
+        return self.compare({"policy": player}, episodes, budget)["policy"]
 
-        for chunk in self._chunks(player, episodes, columns, totals, budget):
-            ones = np.ones(len(chunk))
-            if self.shaping:
-                shaping.add(self.shaping.of_episodes(chunk), ones)
-            if self.score:
-                per = chunk.lengths * ones if self.settings.score_per_step else ones
-                score.add(self.score.of_episodes(chunk), per)
-            rows = slice(None) if totals else chunk.rows_before + 1
-            sums += [chunk.columns[name][rows].sum(dtype=np.float64) for name in signals]
-            result.episodes += len(chunk)
-            result.simulator_steps += chunk.steps
-
-        if result.episodes:
-            result.shaping_value, result.shaping_ci = shaping.value, shaping.interval
-            result.score, result.score_ci = score.value, score.interval
-            result.episode_length = result.simulator_steps / result.episodes
-            result.signals = dict(zip(signals, (sums / result.episodes).tolist(), strict=True))
-        return result
+    def compare(
+        self, players: Mapping[str, Player], episodes: int, budget: Budget
+    ) -> dict[str, Result]:
+        """Where the budget runs out, the results cover the episodes that everyone has finished."""
+        signals, per_step = self.simulator.environment.signal_names, self.settings.score_per_step
+        tallies = {who: Tally(signals, self.shaping, self.score, per_step) for who in players}
+        with suppress(BudgetSpent):
+            for seeds in self._batches(episodes, budget):
+                ahead = {who: tally.copy() for who, tally in tallies.items()}
+                for who, tally in ahead.items():
+                    for chunk in self._play(
+                        players[who], seeds, tally.columns, tally.totals, budget
+                    ):
+                        tally.add(chunk)
+                tallies = ahead
+        return {who: tally.fill(self.accuracies(players[who])) for who, tally in tallies.items()}
 
     def replay(self, player: Player, episodes: int, budget: Budget) -> Replay | None:
         """The first few of the episodes that `measure` plays, in full."""
         environment = self.simulator.environment
         columns = [*environment.observed, *environment.signal_names, *environment.extras]
-        count = min(-(-episodes // 20), 1 if "frame" in columns else REPLAYS)
-        if not (chunks := list(self._chunks(player, count, columns, False, budget))):
+        count, chunks = min(-(-episodes // 20), 1 if "frame" in columns else REPLAYS), []
+        with suppress(BudgetSpent):
+            for seeds in self._batches(count, budget):
+                chunks += list(self._play(player, seeds, columns, False, budget))
+        if not chunks:
             return None
         rollouts = Rollouts.join(chunks)
         steps = Steps.of(environment, rollouts)
         rewards = {"shaping": self.shaping, "score": self.score}
         return Replay(rollouts, {name: r.of_steps(steps) for name, r in rewards.items() if r})
 
-    def _chunks(
-        self, player: Player, count: int, columns: Sequence[str], totals: bool, budget: Budget
-    ) -> Iterator[Rollouts]:
+    def _batches(self, count: int, budget: Budget) -> Iterator[Seeds]:
+        """Where a batch may never be finished, they start with one episode and double."""
         series, done = Series(self.seed, "evaluation"), 0
-        with suppress(BudgetSpent):
-            while done < count:
-                size = _EPISODES_AT_ONCE if budget.deadline == inf else max(done, 1)
-                seeds = series.take(min(count - done, size, _EPISODES_AT_ONCE))
-                episodes = self.simulator.episodes(seeds, columns, test=True)
-                actor = _actor(player, len(seeds))
-                yield from self.simulator.roll_out(episodes, actor, totals, budget.spend)
-                done += len(seeds)
+        is_sure = budget.deadline == inf and not self.simulator.environment.open_ended
+        while done < count:
+            seeds = series.take(
+                min(count - done, count if is_sure else done or 1, _EPISODES_AT_ONCE)
+            )
+            done += len(seeds)
+            yield seeds
+
+    def _play(
+        self, player: Player, seeds: Seeds, columns: Sequence[str], totals: bool, budget: Budget
+    ) -> Iterator[Rollouts]:
+        episodes = self.simulator.episodes(seeds, columns, test=True)
+        return self.simulator.roll_out(episodes, _actor(player, len(seeds)), totals, budget.spend)
 
 
 def _actor(player: Player, episodes: int) -> Actor:
@@ -127,16 +119,6 @@ def _actor(player: Player, episodes: int) -> Actor:
         return player
     everyone = np.zeros(episodes, np.int64)
     return Policies(player.encoding, player.weights[None], everyone, player.sample, player.repeat)
-
-
-def _match(policy: Policy, pairs: Demonstrations) -> tuple[float, dict[str, float]]:
-    """The accuracy; and for each action shown, how often the policy takes it where it was shown."""
-    logits, shown = policy.logits(pairs.features, pairs.legal), pairs.actions - policy.first_action
-    right = logits.argmax(axis=1) == shown
-    hits = softmax(logits, axis=1)[np.arange(len(pairs)), shown] if policy.sample else right
-    counts, totals = np.bincount(shown), np.bincount(shown, hits)
-    recall = {policy.actions[a]: float(totals[a] / counts[a]) for a in np.flatnonzero(counts)}
-    return float(right.mean()), recall
 
 
 def evaluate(

@@ -1,10 +1,6 @@
 """How Ctrl-C or a failure ends a training without losing the best policy so far."""
 
-import signal
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-
+from shail.common.signals import first_stop_noted
 from shail.runs.run import Run
 from shail_protocol.errors import SimulatorError
 
@@ -25,22 +21,4 @@ class Unfinished(SimulatorError):
         self.run = run
 
 
-@contextmanager
-def ctrl_c_noted(note: Callable[[], None]) -> Iterator[None]:
-    """The first Ctrl-C inside only calls `note`. A second one interrupts as usual."""
-    usual = signal.default_int_handler
-    if threading.current_thread() is not threading.main_thread() or (
-        signal.getsignal(signal.SIGINT) is not usual
-    ):
-        yield
-        return
-
-    def first(*_: object) -> None:
-        signal.signal(signal.SIGINT, usual)
-        note()
-
-    signal.signal(signal.SIGINT, first)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, usual)
+ctrl_c_noted = first_stop_noted

@@ -17,9 +17,9 @@ def judge_run(
 ) -> None:
     """Fill in the run's results and replays, sharing out the time that is left."""
 
-    def share(stage: str, parts: int) -> Budget:
+    def share(stage: str, part: float) -> Budget:
         now = time.monotonic()
-        progress.stage, progress.budget = stage, Budget(deadline=now + (deadline - now) / parts)
+        progress.stage, progress.budget = stage, Budget(deadline=now + (deadline - now) * part)
         return progress.budget
 
     episodes = run.settings.eval_episodes
@@ -28,12 +28,12 @@ def judge_run(
         players["il"] = run.il
     if expert:
         players["expert"] = find_expert(expert, run.settings.environment)
-        judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 5))
+        judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 0.2))
+    results = judge.compare(players, episodes, share("judging", 0.8))
+    run.summary.results.update(results)
     for index, (who, player) in enumerate(players.items()):
-        budget = share(f"judging {who}", len(players) + 1 - index)
-        run.summary.results[who] = judge.measure(player, episodes, budget)
-    for index, (who, player) in enumerate(players.items()):
-        if replay := judge.replay(player, episodes, share("recording", len(players) - index)):
+        budget = share("recording", 1 / (len(players) - index))
+        if replay := judge.replay(player, results[who].episodes, budget):
             run.replays[who] = replay
     if "il" not in players:  # The policy is cloning's own, so it was judged for both.
         run.summary.results["il"] = copy(run.summary.results["policy"])

@@ -1,107 +1,57 @@
 """What training gives back, and the folder that holds it."""
 
 import os
-import shutil
-from dataclasses import dataclass
 from pathlib import Path
 
-from msgspec import Struct
-
-from shail.common.storage import PathLike, read_json, refuse_to_overwrite, staged, write_json
-from shail.data.demonstrations import Demonstrations
+from shail.common.signals import stops_deferred
+from shail.common.storage import (
+    PathLike,
+    copy_permissions,
+    format_version_of,
+    read_json,
+    refuse_to_overwrite,
+    staged,
+    write_json,
+)
 from shail.data.readers import load_demonstrations
-from shail.policies.policy import Policy, load_policy
-from shail.runs.replays import PLAYERS, Replay, load_replays, save_replays
+from shail.policies.policy import load_policy
+from shail.runs.record import RunRecord
+from shail.runs.replays import PLAYERS, load_replays, save_replays
 from shail.runs.report import render_report
-from shail.settings import Settings, load_settings
+from shail.runs.results import Result as Result
+from shail.runs.results import Summary as Summary
+from shail.settings import load_settings
 from shail_protocol.errors import ShailError
 
 
-class Result(Struct):
-    """How a policy or an expert did. What cannot be known is None."""
-
-    train_accuracy: float | None = None
-    test_accuracy: float | None = None
-    shaping_value: float | None = None
-    score: float | None = None
-    score_ci: float | None = None
-    """Half the width of a 95% confidence interval."""
-    shaping_ci: float | None = None
-    episode_length: float | None = None
-    signals: dict[str, float] = {}
-    """Each signal's mean total in an episode."""
-    recall: dict[str, float] = {}
-    """For each action shown in the test pairs, or else in training, how often it is matched."""
-    episodes: int = 0
-    simulator_steps: int = 0
-
-
-class Summary(Struct, kw_only=True):
-    env: str
-    method: str
-    pairs: int
-    seed: int
-    shaping: str
-    shaping_is_score: bool
-    acts: str
-    """greedy or sample."""
-    reference: str
-    log_likelihood: float
-    best_log_likelihood: float
-    floor: float
-    feasible: bool
-    simulator_steps: int
-    seconds: float
-    stopped_by: str
-    """converged, no_gain, max_turns, max_steps, max_seconds, interrupt, simulator_error or error."""
-    curve: list[tuple[int, float]]
-    """The solver's own estimate of the shaping value, against simulator steps."""
-    results: dict[str, Result]
-    """For `policy`, `il` and `expert`."""
-    policy: str = "linear"
-    """The kind of policy that was returned."""
-    charged_early_endings: bool = False
-    """Whether training charged an episode that failed for the steps that it forfeited."""
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Run:
-    policy: Policy
-    il: Policy
-    """What cloning makes of the same demonstrations."""
-    demonstrations: Demonstrations
-    settings: Settings
-    summary: Summary
-    replays: dict[str, Replay]
-    """A few episodes of `policy`, `il` and `expert`, on the same seeds."""
-
-    def __repr__(self) -> str:
-        return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
-
-    @property
-    def names(self) -> dict[str, str]:
-        """The name to show for each player, in the order in which to show them."""
-        names = {"expert": "expert"} if self.summary.results["expert"].episodes else {}
-        if self.summary.method == "il":
-            return names | {"policy": "cloning"}
-        return names | {"il": "cloning", "policy": self.summary.method.replace("shail", "SHAIL")}
-
+class Run(RunRecord):
     def save(self, path: PathLike, force: bool = False) -> None:
-        """Write a run folder, which appears whole or not at all."""
+        """Write a run folder, which appears whole or not at all. Ctrl-C waits until it has."""
         path = Path(path).resolve()
         require_room(path, force)
-        with staged(path) as draft:
-            draft.mkdir()
-            write_json(draft / "policy.json", self.policy, indent=0)
-            write_json(draft / "il.json", self.il, indent=0)
-            write_json(draft / "settings.json", self.settings)
-            write_json(draft / "summary.json", self.summary)
-            self.demonstrations.save(draft / "demonstrations.csv", self.settings.environment)
-            save_replays(draft / "rollouts.npz", self.replays)
-            (draft / "report.html").write_text(render_report(self), "utf-8", errors="replace")
-            earlier = _set_aside(path, draft)
-        if earlier:
-            shutil.rmtree(earlier)
+        with stops_deferred():
+            with staged(path) as draft:
+                draft.mkdir(0o700 if path.exists() else 0o777)
+                self._write(draft)
+                require_room(path, force)  # Another process may have taken the name since.
+                earlier = _set_aside(path, draft) if path.exists() else None
+            if earlier:
+                _clear_away(earlier, path)
+
+    def _write(self, folder: Path) -> None:
+        write_json(folder / "policy.json", self.policy, indent=0)
+        write_json(folder / "il.json", self.il, indent=0)
+        write_json(folder / "settings.json", self.settings)
+        write_json(folder / "summary.json", self.summary)
+        self.demonstrations.save(folder / "demonstrations.csv", self.settings.environment)
+        save_replays(folder / "rollouts.npz", self.replays)
+        (folder / "report.html").write_text(render_report(self), "utf-8", errors="replace")
+
+
+def holds_run(path: Path) -> bool:
+    """Even a damaged one, so long as one of its two main files shows that shail wrote it."""
+    files = path / "summary.json", path / "policy.json"
+    return all(map(Path.is_file, files)) and any(map(format_version_of, files))
 
 
 def require_room(path: Path, force: bool) -> None:
@@ -113,22 +63,28 @@ def require_room(path: Path, force: bool) -> None:
         )
     if not path.exists() or (path.is_dir() and not any(path.iterdir())):
         return
-    if not all((path / name).is_file() for name in ("summary.json", "policy.json")):
+    if not holds_run(path):
         raise ShailError(f"{path} exists and is not a run folder. Choose another name.")
     refuse_to_overwrite(path, force)
 
 
-def _set_aside(path: Path, draft: Path) -> Path | None:
-    """Move an earlier run out of the way. Files that the user put in it carry over."""
-    if not path.exists():
-        return None
-    ours = [file.name for file in draft.iterdir()]
-
-    def skipped(folder: str, names: list[str]) -> list[str]:
-        return ours if Path(folder) == path else []
-
-    shutil.copytree(path, draft, symlinks=True, ignore=skipped, dirs_exist_ok=True)
+def _set_aside(path: Path, draft: Path) -> Path:
+    """Move an earlier run out of the way, and give its permissions to the new one."""
+    for file in draft.iterdir():
+        if (path / file.name).is_file():
+            copy_permissions(path / file.name, file)
+    copy_permissions(path, draft)
     return path.rename(draft.with_name(f"{draft.name}.old"))
+
+
+def _clear_away(earlier: Path, path: Path) -> None:
+    """Delete the files that were replaced. Whatever the user put beside them moves over."""
+    for entry in list(earlier.iterdir()):
+        if (path / entry.name).exists():
+            entry.unlink()
+        else:
+            entry.rename(path / entry.name)
+    earlier.rmdir()
 
 
 def load_run(path: PathLike) -> Run:

@@ -15,7 +15,7 @@ import pytest
 
 from shail.experiments.curves import estimate
 from shail.experiments.description import PAPER, find_file, read_experiment
-from shail.experiments.folder import Folder, read_results
+from shail.experiments.folder import Folder, read_results, write_results
 from shail.experiments.jobs import Row
 from shail.experiments.running import run_experiment
 from shail.experiments.study import Study
@@ -277,10 +277,25 @@ def test_a_damaged_cell_is_done_again_and_force_discards_only_results(tmp_path):
     for row in rows:
         folder.save(row)
     (tmp_path / "cells/il.8.0.json").write_text("{")
-    (tmp_path / "notes.txt").write_text("mine")
     assert [folder.load(row.cell) for row in rows] == [None, rows[1]]
+
+    mine = [tmp_path / name for name in ("notes.txt", "cells/tissue.csv", "cells/a.1.2.json")]
+    for file in mine:
+        file.write_text("{}")
+    write_results(results := tmp_path / "results.csv", {"own": rows})
+    results.chmod(0o600)
     Folder(tmp_path, {"seed": 1}, force=True).begin()
-    assert {path.name for path in tmp_path.iterdir()} == {"notes.txt", "experiment.json"}
+    assert (folder.load(rows[1].cell), read_results(results)) == (None, {})
+    write_results(results, {"own": rows})
+    assert results.stat().st_mode & 0o777 == 0o600
+    assert [file.read_text() for file in mine] == ["{}"] * 3
+
+
+@pytest.mark.parametrize("name", ["results.csv", "curves.png", "experiment.json"])
+def test_force_never_replaces_a_strangers_file(tmp_path, name):
+    (tmp_path / name).write_text('{"mine": 1}')
+    with pytest.raises(ShailError, match=f"{name} was not written by"):
+        Folder(tmp_path, {"seed": 0}, force=True)
 
 
 def test_a_failed_cell_loses_no_others(cli, tmp_path, address):

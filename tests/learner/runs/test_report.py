@@ -15,7 +15,8 @@ from shail.runs.report import render_report
 from shail.runs.report.chart import chart_of
 from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.influences import find_influences
-from shail.runs.run import Result
+from shail.runs.results import Result
+from shail_cli.delivery import deliver
 
 
 class Page(HTMLParser):
@@ -72,7 +73,7 @@ def test_the_table_holds_the_summary(driving_run, tmp_path):
     }.items():
         assert page.numbers(label) == pytest.approx(values, rel=0.01)
     assert "The policy is greedy" in page.text
-    assert "shaping reward itself" not in page.text
+    assert "no independent check" not in page.text
     assert not page.attributes & {"src", "href"}
     assert not page.tags & {"script", "link", "img"}
 
@@ -152,15 +153,31 @@ def test_sampling_a_shared_score_and_no_episodes_are_all_said(cartpole):
     run = quickly(cartpole, cartpole.demonstrate(20), method="shail", max_steps=0, **choices)
     text = Page(render_report(run)).text
     assert "The policy samples" in text
-    assert "The score is the shaping reward itself" in text
+    assert "no independent check" in text
     assert "binding is not known" in text
     assert not re.search(r"\b(None|nan)\b[^.]", text)
 
 
-@pytest.mark.parametrize("cause", ["converged", "interrupt", "simulator_error", "error"])
-def test_a_training_that_was_cut_short_says_so(cartpole_run, cause):
-    run = replace(cartpole_run, summary=changed(cartpole_run.summary, stopped_by=cause))
-    assert ("cut short" in Page(render_report(run)).text) == (cause != "converged")
+@pytest.mark.parametrize(
+    ("cause", "words"),
+    [
+        ("converged", "Training converged"),
+        ("no_gain", "without finding a better policy"),
+        ("max_turns", "had not converged"),
+        ("max_steps", "reached --max-steps"),
+        ("interrupt", "cut short"),
+        ("simulator_error", "cut short"),
+    ],
+)
+def test_how_training_ended_is_said_in_words(cartpole_run, tmp_path, capsys, cause, words):
+    charged = cause == "no_gain"
+    summary = changed(cartpole_run.summary, stopped_by=cause, charged_early_endings=charged)
+    deliver(replace(cartpole_run, summary=summary), tmp_path / "run", False, False)
+    page = Page((tmp_path / "run/report.html").read_text("utf-8"))
+    for text in page.text, capsys.readouterr().out:
+        assert words in text
+        assert ("Training converged" in text) == (cause == "converged")
+        assert ("steps that it forfeited" in text) == charged
 
 
 def test_names_stay_text(cartpole_run):

@@ -1,21 +1,19 @@
 """report.html: one page that explains a run, and needs no other file."""
 
 from functools import cache
-from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
+from shail.common.formatting import counted, estimate, number, share, typeset
+from shail.runs.record import RunRecord
 from shail.runs.report.chart import chart_of
 from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.contradictions import find_contradictions, with_rows
-from shail.runs.report.formatting import estimate, number, share
 from shail.runs.report.influences import find_influences
-
-if TYPE_CHECKING:
-    from shail.runs.run import Run
+from shail.runs.results import caveats_of
 
 
-def render_report(run: Run) -> str:
+def render_report(run: RunRecord) -> str:
     pairs = run.settings.retime(with_rows(run.demonstrations))
     results = {who: run.summary.results[who] for who in run.names}
     return _template().render(
@@ -26,6 +24,7 @@ def render_report(run: Run) -> str:
         results=results,
         signals=[s for s in run.settings.environment.signals if results["policy"].signals],
         recalled=[a for a in run.policy.actions if a in results["policy"].recall],
+        caveats=list(caveats_of(run.named_results)),
         chart=chart_of(run),
         conflict=weigh_conflict(run),
         influences=find_influences(run, pairs),
@@ -42,5 +41,10 @@ def _template() -> Template:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters |= {"estimate": estimate, "number": number, "share": share}
+    templates.filters |= {
+        "counted": counted,
+        "estimate": lambda value, interval: typeset(estimate(value, interval)),
+        "number": lambda value: typeset(number(value)),
+        "share": lambda value: typeset(share(value)),
+    }
     return templates.get_template("page.html")

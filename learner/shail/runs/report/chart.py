@@ -1,10 +1,9 @@
 """Where things go in the chart of shaping value against simulator steps."""
 
 from math import ceil, floor, isfinite, log10
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
-if TYPE_CHECKING:
-    from shail.runs.run import Run
+from shail.runs.record import RunRecord
 
 LEFT, RIGHT, TOP, BOTTOM = 64, 760, 14, 234
 MOST_POINTS = 400
@@ -29,7 +28,7 @@ class Chart(NamedTuple):
     frame: tuple[int, int, int, int] = LEFT, RIGHT, TOP, BOTTOM
 
 
-def chart_of(run: Run) -> Chart | None:
+def chart_of(run: RunRecord) -> Chart | None:
     """None where the solver made no estimates."""
     curve = [(steps, value) for steps, value in run.summary.curve if isfinite(value)]
     if not curve:

@@ -5,7 +5,7 @@ weights moves L anywhere below 0 and changes no action. So we look at shaping va
 """
 
 from math import hypot, sqrt
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -13,9 +13,8 @@ from msgspec.structs import replace
 from shail.common.blocks import by_blocks
 from shail.data.demonstrations import episode_starts
 from shail.policies.encoding import Encoding
-
-if TYPE_CHECKING:
-    from shail.runs.run import Result, Run
+from shail.runs.record import RunRecord
+from shail.runs.results import Result
 
 SPENT = 0.9
 """The share of the slack past which a policy counts as being at the floor."""
@@ -36,7 +35,7 @@ class Conflict(NamedTuple):
         return self.verdict in ("teacher_penalised", "slack_spent")
 
 
-def weigh_conflict(run: Run) -> Conflict:
+def weigh_conflict(run: RunRecord) -> Conflict:
     summary = run.summary
     policy, il, expert = (summary.results[who] for who in ("policy", "il", "expert"))
     if not run.settings.is_shaped:
@@ -71,7 +70,7 @@ def _clearly_above(policy: Result, other: Result) -> bool:
     return policy.shaping_value - other.shaping_value > least
 
 
-def _result_of_pairs(run: Run) -> Result:
+def _result_of_pairs(run: RunRecord) -> Result:
     """The teacher's result, as if its episodes were as long and varied as the policy's."""
     policy = run.summary.results["policy"]
     length, rate = policy.episode_length or 1, _reward_per_pair(run)
@@ -83,7 +82,7 @@ def _result_of_pairs(run: Run) -> Result:
     )
 
 
-def _reward_per_pair(run: Run) -> float | None:
+def _reward_per_pair(run: RunRecord) -> float | None:
     """The mean shaping reward of the demonstrated steps, where their features tell it.
 
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear

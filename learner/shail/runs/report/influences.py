@@ -1,16 +1,14 @@
 """Which features drive a policy."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from shail.data.demonstrations import Demonstrations
 from shail.policies.feature_maps import Linear
 from shail.policies.policy import Policy
+from shail.runs.record import RunRecord
 from shail_protocol.episodes import Floats
-
-if TYPE_CHECKING:
-    from shail.runs.run import Run
 
 MOST_ACTIONS, MOST_WEIGHTS = 60, 6
 _MOST_STATES, _STATES_FOR_SLOPES = 2000, 12
@@ -23,7 +21,7 @@ class Influence(NamedTuple):
     """Weight times the feature's spread, as a share of the largest such product."""
 
 
-def find_influences(run: Run, pairs: Demonstrations) -> dict[str, list[Influence]]:
+def find_influences(run: RunRecord, pairs: Demonstrations) -> dict[str, list[Influence]]:
     """For each action, the features that move its logit most against the mean of all actions."""
     policy, seen = run.policy, [_thinned(pairs.features, _MOST_STATES)]
     if "policy" in run.replays:

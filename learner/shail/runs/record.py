@@ -1,0 +1,37 @@
+"""All that is known of a training."""
+
+from dataclasses import dataclass
+
+from shail.data.demonstrations import Demonstrations
+from shail.policies.policy import Policy
+from shail.runs.replays import Replay
+from shail.runs.results import Result, Summary
+from shail.settings import Settings
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RunRecord:
+    policy: Policy
+    il: Policy
+    """What cloning makes of the same demonstrations."""
+    demonstrations: Demonstrations
+    settings: Settings
+    summary: Summary
+    replays: dict[str, Replay]
+    """A few episodes of `policy`, `il` and `expert`, on the same seeds."""
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
+
+    @property
+    def names(self) -> dict[str, str]:
+        """The name to show for each player, in the order in which to show them."""
+        expert = self.summary.results["expert"]
+        names = {"expert": "expert"} if expert.episodes or expert.endless else {}
+        if self.summary.method == "il":
+            return names | {"policy": "cloning"}
+        return names | {"il": "cloning", "policy": self.summary.method.replace("shail", "SHAIL")}
+
+    @property
+    def named_results(self) -> dict[str, Result]:
+        return {name: self.summary.results[who] for who, name in self.names.items()}

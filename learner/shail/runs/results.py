@@ -1,0 +1,110 @@
+"""What `summary.json` holds, and what a reader must be told about it."""
+
+from collections.abc import Iterator, Mapping
+
+from msgspec import Struct
+
+from shail.common.formatting import counted
+
+STOPS = {
+    "converged": "Training converged.",
+    "no_gain": "The search stopped without finding a better policy than it started from.",
+    "max_turns": "The search used all its turns, and had not converged.",
+    "max_steps": "The search reached --max-steps, and had not converged.",
+    "max_seconds": "The search reached --max-seconds, and had not converged.",
+    "interrupt": "Training was cut short by an interrupt.",
+    "simulator_error": "Training was cut short by a failure of the simulator.",
+    "error": "Training was cut short by an error.",
+}
+"""Each value of `stopped_by`, in words."""
+
+
+class Result(Struct):
+    """How a policy or an expert did. What cannot be known is None."""
+
+    train_accuracy: float | None = None
+    test_accuracy: float | None = None
+    shaping_value: float | None = None
+    score: float | None = None
+    score_ci: float | None = None
+    """Half the width of a 95% confidence interval."""
+    shaping_ci: float | None = None
+    episode_length: float | None = None
+    signals: dict[str, float] = {}
+    """Each signal's mean total in an episode."""
+    recall: dict[str, float] = {}
+    """For each action shown in the test pairs, or else in training, how often it is matched."""
+    episodes: int = 0
+    simulator_steps: int = 0
+    endless: bool = False
+    """Whether an episode outran the safety limit, which leaves the episodes without figures."""
+    test_pairs: int = 0
+    test_pairs_left_out: int = 0
+    """Those that are training pairs too. `test_pairs` counts the others."""
+
+
+class Summary(Struct, kw_only=True):
+    env: str
+    method: str
+    pairs: int
+    seed: int
+    shaping: str
+    shaping_is_score: bool
+    """Whether the shaping reward reads anything that the score is made of."""
+    acts: str
+    """greedy or sample."""
+    reference: str
+    log_likelihood: float
+    best_log_likelihood: float
+    floor: float
+    feasible: bool
+    simulator_steps: int
+    seconds: float
+    stopped_by: str
+    """One of `STOPS`."""
+    curve: list[tuple[int, float]]
+    """The solver's own estimate of the shaping value, against simulator steps."""
+    results: dict[str, Result]
+    """For `policy`, `il` and `expert`."""
+    policy: str = "linear"
+    """The kind of policy that was returned."""
+    charged_early_endings: bool = False
+    """Whether training charged an episode that failed for the steps that it forfeited."""
+
+    @property
+    def is_cut_short(self) -> bool:
+        return self.stopped_by in ("interrupt", "simulator_error", "error")
+
+    @property
+    def ending(self) -> str:
+        """Why training stopped, in words."""
+        words = STOPS.get(self.stopped_by, f"Training stopped by: {self.stopped_by}.")
+        return words + " This is the best policy that it had found." * self.is_cut_short
+
+    def caveats(self) -> Iterator[str]:
+        if self.shaping_is_score:
+            yield (
+                "The shaping reward uses the score, or what it is made of, so training saw it: "
+                "the score is no independent check."
+            )
+        if self.charged_early_endings:
+            yield (
+                "Ending early would have paid under this shaping reward, so training charged an "
+                "episode that failed for the steps that it forfeited. The shaping values shown "
+                "are without that charge."
+            )
+
+
+def caveats_of(results: Mapping[str, Result]) -> Iterator[str]:
+    """What a table of these results, by the players' names, leaves out."""
+    for name in (name for name, result in results.items() if result.endless):
+        yield (
+            f"An episode of {name} did not end within the safety limit, so its episodes have no "
+            "figures. To measure them up to a length of your choice, give --horizon."
+        )
+    tested = max(results.values(), key=lambda result: result.test_pairs_left_out)
+    if left_out := tested.test_pairs_left_out:
+        yield (
+            f"Left out of the test pairs, as also being training pairs: {left_out:,} of "
+            f"{counted(left_out + tested.test_pairs, 'pair')}."
+        )
