@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import sys
 import tracemalloc
 from dataclasses import replace
@@ -16,11 +17,11 @@ import shail
 from shail.runs.replays import Replay
 from shail_protocol.episodes import TRUNCATED, Rollouts
 from shail_viewer import canvas
+from shail_viewer.action_bars import probabilities
 from shail_viewer.canvas import Canvas
 from shail_viewer.films import GIF_RATE, Film, save_film
-from shail_viewer.panel import chances
 from shail_viewer.playback import Playback
-from shail_viewer.players import cast_of, load_cast
+from shail_viewer.players import load_players, players_of
 from shail_viewer.screen import Screen, penalties
 from shail_viewer.watching import Watching
 
@@ -88,9 +89,9 @@ def with_frames(run, steps):
 )
 def test_each_domain_has_a_scene_that_moves(request, tmp_path, name, scene, players):
     request.getfixturevalue(name).save(tmp_path / "run")
-    playback = Playback(load_cast([tmp_path / "run"]))
-    assert [player.name for player in playback.cast.players] == players
-    for player in playback.cast.players:
+    playback = Playback(load_players([tmp_path / "run"]))
+    assert [player.name for player in playback.players.all] == players
+    for player in playback.players.all:
         episode = player.episodes[0]
         assert type(player.scene).__name__ == scene
         assert (scene_of(player, episode, 0) != scene_of(player, episode, len(episode))).any()
@@ -99,7 +100,7 @@ def test_each_domain_has_a_scene_that_moves(request, tmp_path, name, scene, play
 
 
 def test_collisions_and_tailgating_are_marked_when_they_happen(crashing_run):
-    player = cast_of(crashing_run).players[-1]
+    player = players_of(crashing_run).all[-1]
     episode = max(player.episodes, key=lambda e: e.columns["collision"].sum())
     collision, tailgating = episode.columns["collision"], episode.columns["tailgating"]
     assert collision.any()
@@ -112,7 +113,7 @@ def test_collisions_and_tailgating_are_marked_when_they_happen(crashing_run):
 
 
 def test_wrong_letters_and_rare_bigrams_are_marked(words_run):
-    expert, cloning = cast_of(words_run).players
+    expert, cloning = players_of(words_run).all
     for player in expert, cloning:
         for episode in player.episodes:
             pixels = scene_of(player, episode, len(episode))[:, :370]  # Above the legend.
@@ -125,7 +126,7 @@ def test_wrong_letters_and_rare_bigrams_are_marked(words_run):
 @pytest.mark.parametrize(("score", "middle"), [("score_e1", 0), ("score_e2", -1)])
 def test_the_target_zone_is_the_experts(cartpole_run, score, middle):
     settings = msgspec.structs.replace(cartpole_run.settings, score=score)
-    player = cast_of(replace(cartpole_run, settings=settings)).players[0]
+    player = players_of(replace(cartpole_run, settings=settings)).all[0]
     top_row = scene_of(player, player.episodes[0], 0)[:, 1]
     tinted = np.flatnonzero((top_row != canvas.WELL).any(axis=1))
     assert (tinted.mean() - 150) / 300 * 5.4 == pytest.approx(middle, abs=0.05)
@@ -133,7 +134,7 @@ def test_the_target_zone_is_the_experts(cartpole_run, score, middle):
 
 @pytest.mark.parametrize("scene", [None, lambda rows: np.zeros((rows, 5))])
 def test_a_namesake_with_other_columns_gets_traces(driving_run, scene):
-    player = cast_of(altered(driving_run, scene=scene)).players[0]
+    player = players_of(altered(driving_run, scene=scene)).all[0]
     assert type(player.scene).__name__ == "Traces"
     assert (
         scene_of(player, player.episodes[0], 1) != scene_of(player, player.episodes[0], 9)
@@ -143,7 +144,7 @@ def test_a_namesake_with_other_columns_gets_traces(driving_run, scene):
 def test_frames_are_shown_from_the_folder(driving_run, tmp_path):
     run = with_frames(driving_run, 40)
     run.save(tmp_path / "run")
-    (player,) = load_cast([tmp_path / "run"]).players
+    (player,) = load_players([tmp_path / "run"]).all
     for step in 0, 7, 40:
         assert scene_of(player, player.episodes[0], step)[150, 200] == pytest.approx(
             [step] * 3, abs=2
@@ -153,14 +154,14 @@ def test_frames_are_shown_from_the_folder(driving_run, tmp_path):
 
 
 def test_the_likeliest_action_shown_is_the_one_taken(driving_run):
-    for player in cast_of(driving_run).players:
+    for player in players_of(driving_run).all:
         episode = player.episodes[3]
-        shown = [chances(player, episode, step).argmax() for step in range(len(episode))]
+        shown = [probabilities(player, episode, step).argmax() for step in range(len(episode))]
         np.testing.assert_array_equal(shown, episode.actions)
 
 
 def test_keys_and_mouse(driving_run):
-    playback = Playback(cast_of(driving_run))
+    playback = Playback(players_of(driving_run))
     app, surface = Watching(playback), pygame.Surface((1300, 600))
 
     def press(*keys, mod=0):
@@ -197,16 +198,16 @@ def test_keys_and_mouse(driving_run):
 def test_several_runs_are_compared(folder, driving_run, cartpole_run, tmp_path):
     driving_run.save(tmp_path / "again")
     cartpole_run.save(tmp_path / "pole")
-    same = load_cast([folder, tmp_path / "again"])
-    assert [player.name for player in same.players] == ["expert", "run", "again"]
+    same = load_players([folder, tmp_path / "again"])
+    assert [player.name for player in same.all] == ["expert", "run", "again"]
     assert "the same episodes" in same.about
-    mixed = load_cast([folder, tmp_path / "pole"])
+    mixed = load_players([folder, tmp_path / "pole"])
     assert "different episodes" in mixed.about
     assert save_film(Film(Playback(mixed), SIZE, 500), tmp_path / "both.png") == 1
 
 
 def test_a_gif_decodes_to_the_frames_drawn(driving_run, tmp_path):
-    film = Film(Playback(cast_of(driving_run), time=20), SIZE, end=26)
+    film = Film(Playback(players_of(driving_run), time=20), SIZE, end=26)
     save_film(film, tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as gif:
         assert (gif.size, gif.n_frames, gif.info["loop"]) == (SIZE, 13, 0)
@@ -219,14 +220,14 @@ def test_a_gif_decodes_to_the_frames_drawn(driving_run, tmp_path):
 def test_a_gif_keeps_a_colour_that_shows_for_one_step(driving_run, tmp_path):
     run = with_frames(driving_run, 60)
     run.replays["policy"].rollouts.columns["frame"][8] = 200, 0, 200
-    save_film(Film(Playback(cast_of(run), speed=GIF_RATE / 15), SIZE, 60), tmp_path / "a.gif")
+    save_film(Film(Playback(players_of(run), speed=GIF_RATE / 15), SIZE, 60), tmp_path / "a.gif")
     with Image.open(tmp_path / "a.gif") as gif:
         gif.seek(8)
         assert count(np.asarray(gif.convert("RGB"), int), (200, 0, 200)) > 10_000
 
 
 def test_an_mp4_of_odd_size_plays(cartpole_run, tmp_path):
-    frames = save_film(Film(Playback(cast_of(cartpole_run)), (401, 251), 20), tmp_path / "a.MP4")
+    frames = save_film(Film(Playback(players_of(cartpole_run)), (401, 251), 20), tmp_path / "a.MP4")
     assert imageio_ffmpeg.count_frames_and_secs(tmp_path / "a.MP4")[0] == frames == 13
 
 
@@ -234,7 +235,7 @@ def test_a_films_memory_does_not_grow_with_the_episode(driving_run, tmp_path):
     def peak(steps):
         with_frames(driving_run, steps).save(tmp_path / f"{steps}")
         tracemalloc.start()
-        playback = Playback(load_cast([tmp_path / f"{steps}"]), speed=4)
+        playback = Playback(load_players([tmp_path / f"{steps}"]), speed=4)
         save_film(Film(playback, SIZE, steps), tmp_path / f"{steps}.gif")
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
@@ -245,13 +246,38 @@ def test_a_films_memory_does_not_grow_with_the_episode(driving_run, tmp_path):
 
 
 def test_films_refuse_what_they_cannot_do(driving_run, tmp_path, monkeypatch):
-    film = Film(Playback(cast_of(driving_run)), SIZE, 2)
+    film = Film(Playback(players_of(driving_run)), SIZE, 2)
     (tmp_path / "mine.png").write_text("mine")
     monkeypatch.setitem(sys.modules, "imageio_ffmpeg", None)
     for name, message in ("mine.png", "--force"), ("a.avi", r"\.gif"), ("a.mp4", r"shail\[video\]"):
         with pytest.raises(shail.ShailError, match=message):
             save_film(film, tmp_path / name)
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("mine.png", "mine")]
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.gif", "a.mp4"])
+def test_force_keeps_a_films_mode_and_ctrl_c_keeps_the_film(driving_run, tmp_path, name):
+    (path := tmp_path / name).write_text("old")
+    path.chmod(0o600)
+    film, stopped = (Film(Playback(players_of(driving_run)), (200, 200), 1) for _ in range(2))
+    stopped.at = lambda time: signal.raise_signal(signal.SIGINT) if time == 1 else film.at(time)
+    with pytest.raises(KeyboardInterrupt):
+        save_film(stopped, path, force=True)
+    assert [file.read_bytes() for file in tmp_path.iterdir()] == [b"old"]
+    save_film(film, path, force=True)
+    assert (path.stat().st_size > 500, path.stat().st_mode & 0o777) == (True, 0o600)
+
+
+def test_an_ffmpeg_that_fails_at_the_end_replaces_nothing(driving_run, tmp_path, monkeypatch):
+    (ffmpeg := tmp_path / "ffmpeg").write_text(
+        "#!/bin/sh\ncase $1 in -y) cat >/dev/null;; esac\nexit 1\n"
+    )
+    ffmpeg.chmod(0o700)
+    monkeypatch.setenv("IMAGEIO_FFMPEG_EXE", str(ffmpeg))
+    (path := tmp_path / "a.mp4").write_text("old")
+    with pytest.raises(shail.ShailError, match="ffmpeg did not finish"):
+        save_film(Film(Playback(players_of(driving_run)), (200, 200), 1), path, force=True)
+    assert path.read_text() == "old"
 
 
 def test_with_no_display_it_saves_but_opens_no_window(cli, folder):
@@ -276,10 +302,10 @@ def test_the_wrong_pygame_gets_a_remedy(cli, tmp_path, init):
 
 def test_a_run_cut_short_shows_what_it_has(driving_run, tmp_path):
     replace(driving_run, replays={"il": driving_run.replays["il"]}).save(tmp_path / "part")
-    assert [player.name for player in load_cast([tmp_path / "part"]).players] == ["cloning"]
+    assert [player.name for player in load_players([tmp_path / "part"]).all] == ["cloning"]
     replace(driving_run, replays={}).save(tmp_path / "none")
     with pytest.raises(shail.ShailError, match="no episodes to show"):
-        load_cast([tmp_path / "none"])
+        load_players([tmp_path / "none"])
 
 
 FILES = "settings.json summary.json policy.json il.json demonstrations.csv rollouts.npz"

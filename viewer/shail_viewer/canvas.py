@@ -9,6 +9,7 @@ from pathlib import Path
 import pygame
 from pygame import FRect, Rect, Surface
 
+from shail.common.formatting import number, typeset
 from shail.common.text import printable
 
 type Colour = tuple[int, ...]
@@ -34,6 +35,9 @@ class Canvas:
         zoom = self.zoom
         width, height = (max(round(side * zoom), 1) for side in area.size)
         return Rect(round(area.x * zoom), round(area.y * zoom), width, height)
+
+    def point_at(self, pixel: Point) -> Point:
+        return pixel[0] / self.zoom, pixel[1] / self.zoom
 
     @contextmanager
     def clipped(self, area: FRect) -> Iterator[None]:
@@ -81,7 +85,7 @@ class Canvas:
         line = self._line(words, size, colour, bold, room)
         place = line.get_rect(**{anchor: (round(at[0] * self.zoom), round(at[1] * self.zoom))})
         self.surface.blit(line, place)
-        return FRect([number / self.zoom for number in place])
+        return FRect([side / self.zoom for side in place])
 
     def badge(
         self, words: str, at: Point, fill: Colour, colour: Colour = PAGE, anchor: str = "center"
@@ -116,9 +120,8 @@ def mix(base: Colour, other: Colour, share: float) -> Colour:
 
 
 def figure(value: float) -> str:
-    """A number to three digits, or a whole one from 100 to a million."""
-    text = f"{value:,.0f}" if 100 <= abs(value) < 1e6 else f"{round(value, 9) + 0.0:.3g}"
-    return text.replace("-", "−")
+    """What rounding errors leave of 0 is shown as 0."""
+    return typeset(number(round(value, 9)))
 
 
 @lru_cache(256)

@@ -1,26 +1,29 @@
 """One episode, as scenes draw it."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from shail.runs.replays import Replay
-from shail_protocol.episodes import RUNNING, Floats
+from shail_protocol.episodes import RUNNING, Floats, Integers
 
 
 @dataclass(eq=False)
 class Episode:
     """Each column has a row for each state, so one more than there are actions.
 
-    Actions count from 0. Both are arrays in a replay, and growing lists while a person plays.
+    Actions are codes. Both are arrays in a replay, and growing lists while a person plays.
     """
 
     columns: Mapping[str, Any]
     actions: Any
     ending: int = RUNNING
     rewards: Mapping[str, Floats] = field(default_factory=dict)
+    scale: Scale | None = None
+    """Shared by the episodes that are shown side by side."""
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -33,6 +36,38 @@ class Episode:
 
     def total(self, reward: str, steps: int | None = None) -> float:
         return float(self.rewards[reward][:steps].sum()) if reward in self.rewards else 0.0
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What some episodes of one environment span, so that all are drawn on the same axes."""
+
+    episodes: Sequence[Episode]
+
+    @cached_property
+    def steps(self) -> int:
+        return max(map(len, self.episodes))
+
+    @cached_property
+    def features(self) -> Floats:
+        """The lowest and the highest of each: (2, features)."""
+        return _extremes([episode.columns["features"] for episode in self.episodes])
+
+    @cached_property
+    def actions(self) -> Floats:
+        """The lowest and the highest code of each part: (2, parts)."""
+        return _extremes([np.reshape(e.actions, (len(e), -1)) for e in self.episodes])
+
+    @cached_property
+    def changes(self) -> Integers:
+        """How often each feature changes."""
+        rows = (np.asarray(episode.columns["features"]) for episode in self.episodes)
+        return np.asarray(sum(np.count_nonzero(r[1:] != r[:-1], axis=0) for r in rows))
+
+
+def _extremes(tables: Sequence[Any]) -> Floats:
+    lows, highs = ([extreme(table, axis=0) for table in tables] for extreme in (np.min, np.max))
+    return np.array([np.min(lows, axis=0), np.max(highs, axis=0)], float)
 
 
 def episodes_of(replay: Replay) -> list[Episode]:

@@ -1,7 +1,7 @@
 """Replays as GIF, MP4 or PNG files. They need no display, and hold one frame at a time."""
 
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from math import ceil
 from pathlib import Path
@@ -117,4 +117,8 @@ def _mp4(film: Film, path: Path) -> int:
         writer.send(None)
         for index in range(count):
             writer.send(film.frame(index, MP4_RATE).tobytes())
-    return count
+    # The writer never looks at how ffmpeg ended, and a broken film must not replace a good one.
+    with suppress(RuntimeError):
+        if imageio_ffmpeg.count_frames_and_secs(path.resolve())[0] == count:
+            return count
+    raise OSError("ffmpeg did not finish the film")

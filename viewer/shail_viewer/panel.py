@@ -1,15 +1,13 @@
-"""One player's card: its scene, its action probabilities and its rewards so far."""
+"""One player's card: its scene, its action and its rewards so far."""
 
-import numpy as np
 from pygame import FRect
 
-from shail_protocol.episodes import Floats
-from shail_viewer.canvas import CARD, FAINT, INK, RED, RULE, WELL, Canvas, figure, mix
+from shail_viewer.action_bars import draw_action
+from shail_viewer.canvas import CARD, FAINT, INK, RED, RULE, Canvas, figure
 from shail_viewer.episode import Episode
 from shail_viewer.players import Player
 
-MOST_BARS = 4
-_HEAD, _FOOT, _TOTALS = 36, 76, 104
+_HEAD, _LEAST_FOOT, _PART_HEIGHT, _TOTALS = 36, 76, 15, 104
 
 
 def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, time: float) -> None:
@@ -22,47 +20,18 @@ def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, ti
     room = area.right - name.right - 22
     canvas.text(player.about, (area.right - 12, middle), 11, FAINT, "midright", room=room)
 
-    stage = FRect(area.x, area.y + _HEAD, area.width, area.height - _HEAD - _FOOT)
+    parts = len(player.scene.environment.action_space.parts)
+    below = max(min(12 + _PART_HEIGHT * parts, area.height / 2), _LEAST_FOOT)
+    stage = FRect(area.x, area.y + _HEAD, area.width, area.height - _HEAD - below)
     with canvas.clipped(stage):
         player.scene.draw(canvas, stage, episode, time, player.colour)
 
-    foot = FRect(area.x + 12, stage.bottom + 6, area.width - 24, _FOOT - 12)
+    foot = FRect(area.x + 12, stage.bottom + 6, area.width - 24, below - 12)
     bars = FRect(foot.topleft, (foot.width - _TOTALS - 17, foot.height))
-    _draw_choices(canvas, bars, player, episode, min(int(time), len(episode) - 1))
+    draw_action(canvas, bars, player, episode, min(int(time), len(episode) - 1))
     canvas.box(FRect(bars.right + 8, foot.y + 6, 1, foot.height - 12), RULE)
     totals = FRect(foot.right - _TOTALS, foot.y, _TOTALS, foot.height)
     _draw_totals(canvas, totals, player, episode, int(time))
-
-
-def chances(player: Player, episode: Episode, step: int) -> Floats:
-    """Each action's probability. An expert's action counts as certain."""
-    if not player.policy:
-        actions = np.arange(len(player.scene.environment.actions))
-        return np.asarray(actions == episode.actions[step], float)
-    legal = episode.columns["legal"][step] if "legal" in episode.columns else None
-    return player.policy.predict_proba(episode.columns["features"][step], legal)
-
-
-def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
-    """Where there are many actions, the one taken and the likeliest others."""
-    taken, probabilities = int(episode.actions[step]), chances(player, episode, step)
-    shown = list(range(len(probabilities)))
-    if len(shown) > MOST_BARS:
-        others = [a for a in np.argsort(-probabilities, kind="stable")[:MOST_BARS] if a != taken]
-        shown = [taken, *others][: MOST_BARS if player.policy else 1]
-    height = min(area.height / len(shown), 21)
-    for row, action in enumerate(shown):
-        y = area.centery + (row - (len(shown) - 1) / 2) * height
-        ink = INK if action == taken else FAINT
-        fill = player.colour if action == taken else mix(CARD, player.colour, 0.45)
-        bar = FRect(area.x + area.width * 0.28, y - 4, area.width * 0.72 - 36, 8)
-        name = player.scene.environment.actions[action]
-        canvas.text(name, (area.x, y), 11, ink, room=bar.x - area.x - 3)
-        canvas.box(bar, WELL, 4)
-        if probabilities[action] >= 0.005:
-            canvas.box(FRect(bar.topleft, (max(bar.w * probabilities[action], 2), 8)), fill, 4)
-        if player.policy:
-            canvas.text(f"{probabilities[action]:.0%}", (area.right, y), 11, ink, "midright")
 
 
 def _draw_totals(canvas: Canvas, area: FRect, player: Player, episode: Episode, steps: int) -> None:

@@ -13,7 +13,7 @@ REST_SECONDS = 1.5
 
 @dataclass
 class Playback:
-    cast: Players
+    players: Players
     episode: int = 0
     time: float = 0
     """In steps. Between two whole ones, a scene may draw things part of the way."""
@@ -24,22 +24,22 @@ class Playback:
     @property
     def episodes(self) -> int:
         """How many episodes every player has."""
-        return min(len(player.episodes) for player in self.cast.players)
+        return min(len(player.episodes) for player in self.players.all)
 
     @property
     def length(self) -> int:
-        return max(len(player.episodes[self.episode]) for player in self.cast.players)
+        return max(len(player.episodes[self.episode]) for player in self.players.all)
 
     @property
     def steps_a_second(self) -> float:
-        return self.speed * self.cast.players[0].scene.watching_speed
+        return self.speed * self.players.all[0].scene.watching_speed
 
     @property
     def worst(self) -> int:
         """The episode in which a trained policy had its lowest score. Shaping breaks ties."""
 
         def merit(index: int) -> tuple[float, float]:
-            played = [(player, player.episodes[index]) for player in self.cast.judged]
+            played = [(player, player.episodes[index]) for player in self.players.trained]
             return min(
                 (e.total("score") / (len(e) if player.score_per_step else 1), e.total("shaping"))
                 for player, e in played

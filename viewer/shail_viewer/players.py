@@ -1,5 +1,6 @@
 """The players that a replay shows side by side, read from run folders."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -8,7 +9,7 @@ from shail.policies.policy import Policy
 from shail.runs.run import Run, load_run
 from shail_protocol.errors import LimitError, ShailError
 from shail_viewer.canvas import BLUE, GREEN, VIOLET, Colour
-from shail_viewer.episode import Episode, episodes_of
+from shail_viewer.episode import Episode, Scale, episodes_of
 from shail_viewer.scenes import choose_scene
 from shail_viewer.scenes.scene import Scene
 
@@ -34,12 +35,24 @@ class Players:
 
     title: str
     about: str
-    players: list[Player]
-    judged: list[Player]
-    """The trained policies, whose results decide which episode is the worst."""
+    all: list[Player]
+    trained: list[Player]
+    """Those whose results decide which episode is the worst."""
+
+    def __post_init__(self) -> None:
+        """The same episode of every player with the same features and actions gets one scale."""
+        alike = defaultdict(list)
+        for player in self.all:
+            environment = player.scene.environment
+            for index, episode in enumerate(player.episodes):
+                alike[index, environment.features, environment.action_space].append(episode)
+        for episodes in alike.values():
+            scale = Scale(episodes)
+            for episode in episodes:
+                episode.scale = scale
 
 
-def load_cast(folders: Sequence[Path]) -> Players:
+def load_players(folders: Sequence[Path]) -> Players:
     """One run shows its expert, cloning and its policy. Several show each one's policy."""
     if len(folders) > len(RUN_COLOURS):
         raise LimitError(f"That is {len(folders)} runs. Compare up to {len(RUN_COLOURS)} at once.")
@@ -50,10 +63,10 @@ def load_cast(folders: Sequence[Path]) -> Players:
                 f"{folder} holds no episodes to show: its training was cut short, or judged on "
                 "none. Train again to the end, with --eval-episodes above 0."
             )
-    return cast_of(runs[0]) if len(runs) == 1 else _compared(runs, folders)
+    return players_of(runs[0]) if len(runs) == 1 else _compared(runs, folders)
 
 
-def cast_of(run: Run) -> Players:
+def players_of(run: Run) -> Players:
     players = [_player(run, who) for who in run.names if who in run.replays]
     players = players or [_player(run, who) for who in run.replays]
     return Players(run.summary.env, f"shaping  {run.summary.shaping}", players, players[-1:])

@@ -31,7 +31,7 @@ class Screen:
     """The layout for one surface. A film has no keys to list."""
 
     def __init__(self, surface: Surface, playback: Playback, keys: bool) -> None:
-        count = len(playback.cast.players)
+        count = len(playback.players.all)
         self.canvas = Canvas(surface, max(WIDTH, PANEL_WIDTH * count))
         self._playback, self._keys = playback, keys
         area = self._area = self.canvas.area.inflate(-2 * MARGIN, 0)
@@ -49,8 +49,8 @@ class Screen:
         status += f"   step {int(playback.time):,} of {playback.length:,}"
         if self._keys:
             status += "   paused" if playback.paused else f"   speed ×{playback.speed:g}"
-        draw_heading(canvas, playback.cast.title, playback.cast.about, status)
-        for area, player in zip(self.panels, playback.cast.players, strict=True):
+        draw_heading(canvas, playback.players.title, playback.players.about, status)
+        for area, player in zip(self.panels, playback.players.all, strict=True):
             draw_panel(canvas, area, player, player.episodes[playback.episode], playback.time)
         self._draw_timeline()
         if self._keys:
@@ -60,16 +60,16 @@ class Screen:
         return self.canvas.pixels(self.timeline.inflate(20, 16)).collidepoint(pixel)
 
     def step_at(self, pixel: tuple[int, int]) -> int:
-        share = (pixel[0] / self.canvas.zoom - self.timeline.x) / self.timeline.width
+        share = (self.canvas.point_at(pixel)[0] - self.timeline.x) / self.timeline.width
         return round(share * self._playback.length)
 
     def _draw_timeline(self) -> None:
         """A lane for each player, as long as its episode, with a mark for each penalty."""
         canvas, playback, area = self.canvas, self._playback, self.timeline
         step = area.width / playback.length
-        episodes = [player.episodes[playback.episode] for player in playback.cast.players]
+        episodes = [player.episodes[playback.episode] for player in playback.players.all]
         heaviest = max((size for e in episodes for _, size in penalties(e)), default=1)
-        for row, (player, episode) in enumerate(zip(playback.cast.players, episodes, strict=True)):
+        for row, (player, episode) in enumerate(zip(playback.players.all, episodes, strict=True)):
             lane = FRect(area.x, area.y + row * LANE + 1, len(episode) * step, LANE - 3)
             canvas.text(player.name, (MARGIN, lane.centery), 10, player.colour, room=70)
             canvas.box(lane, mix(CARD, FAINT, 0.08))
@@ -88,7 +88,7 @@ class Screen:
 
 def draw_heading(canvas: Canvas, title: str, about: str, status: str) -> None:
     y, right = HEADING / 2 + 1, canvas.area.right - MARGIN
-    x = canvas.text(title, (MARGIN, y), 18, bold=True, room=280).right + 14
+    x = canvas.text(title, (MARGIN, y), 18, bold=True, room=380).right + 14
     right = canvas.text(status, (right, y + 2), 12, FAINT, "midright").left
     canvas.text(about, (x, y + 2), 12, FAINT, room=right - x - 20)
 

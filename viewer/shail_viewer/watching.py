@@ -54,4 +54,4 @@ class Watching:
 
 def watch(playback: Playback, size: Size) -> None:
     pygame.key.set_repeat(350, 50)
-    run_window(Watching(playback), playback.cast.title, size)
+    run_window(Watching(playback), playback.players.title, size)

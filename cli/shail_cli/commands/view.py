@@ -34,13 +34,13 @@ def view(
     from shail_cli.progress import showing
     from shail_viewer.films import Film, save_film
     from shail_viewer.playback import FASTEST, SLOWEST, Playback
-    from shail_viewer.players import load_cast
+    from shail_viewer.players import load_players
     from shail_viewer.watching import watch
     from shail_viewer.window import require_display
 
     pixels = _parse_size(size)
     number("--speed", speed, SLOWEST, FASTEST)
-    playback = Playback(load_cast(runs), speed=speed)
+    playback = Playback(load_players(runs), speed=speed)
     playback.choose(episode)
     end = playback.length if end is None else min(end, playback.length)
     number("--start", start, 0, end)

@@ -4,9 +4,10 @@ from shail_protocol.environment import Environment
 from shail_viewer.episode import Episode
 from shail_viewer.scenes.cartpole import Cart
 from shail_viewer.scenes.driving import Highway
-from shail_viewer.scenes.generic import Frames, Traces
+from shail_viewer.scenes.frames import Frames
 from shail_viewer.scenes.handwriting import Word
 from shail_viewer.scenes.scene import Scene
+from shail_viewer.scenes.traces import Traces
 
 
 def choose_scene(environment: Environment, episode: Episode, score: str | None = None) -> Scene:

@@ -1,0 +1,87 @@
+"""A player's action in one state: the probabilities of choices, and numbers within their bounds."""
+
+import numpy as np
+from pygame import FRect
+
+from shail_protocol.episodes import Floats
+from shail_viewer.canvas import CARD, FAINT, INK, WELL, Canvas, Colour, figure, mix
+from shail_viewer.episode import Episode, Scale
+from shail_viewer.gauge import draw_gauge, is_bound
+from shail_viewer.players import Player
+
+MOST_BARS = 4
+_ROW, _LEAST_TEXT_ROW, _BAR, _VALUE = 21, 11, 8, 42
+
+
+def draw_action(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
+    if player.scene.environment.action_space.is_single_choice:
+        _draw_choices(canvas, area, player, episode, step)
+    else:
+        _draw_parts(canvas, area, player, episode, step)
+
+
+def probabilities(player: Player, episode: Episode, step: int) -> Floats:
+    """Of the choices of every part, when the action was chosen. An expert's count as certain."""
+    space, policy = player.scene.environment.action_space, player.policy
+    if not (policy and space.choices):
+        return space.one_hot(np.asarray(episode.actions[step]))[: space.logits]
+    legal = episode.columns["legal"][step] if "legal" in episode.columns else None
+    return policy.predict_proba(episode.columns["features"][step], legal)
+
+
+def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
+    """A row for each action. Where there are many, for the one taken and the likeliest others."""
+    taken, chances = int(episode.actions[step]), probabilities(player, episode, step)
+    shown = list(range(len(chances)))
+    if len(shown) > MOST_BARS:
+        others = [a for a in np.argsort(-chances, kind="stable")[:MOST_BARS] if a != taken]
+        shown = [taken, *others][: MOST_BARS if player.policy else 1]
+    for action, row in zip(shown, _rows(area, len(shown)), strict=True):
+        name = player.scene.environment.actions[action]
+        value = f"{chances[action]:.0%}" if player.policy else ""
+        bar = _labelled_bar(canvas, row, name, value, INK if action == taken else FAINT)
+        _draw_probability(canvas, bar, chances[action], player.colour, action == taken)
+
+
+def _draw_parts(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
+    """A row for each part. A number with no bound is drawn within what any player took."""
+    space, chances = player.scene.environment.action_space, probabilities(player, episode, step)
+    limits = np.where(
+        is_bound(space.bounds), space.bounds, (episode.scale or Scale([episode])).actions
+    )
+    for at, (part, row) in enumerate(zip(space.parts, _rows(area, len(space.parts)), strict=True)):
+        code = float(episode.actions[step][at])
+        value = part.choices[int(code)] if part.choices else figure(code)
+        bar = _labelled_bar(canvas, row, part.name, value, INK)
+        if not part.choices:
+            draw_gauge(canvas, bar, code, limits[0, at], limits[1, at], player.colour)
+            continue
+        width = bar.w / len(part.choices)
+        for choice, chance in enumerate(chances[space.choices[at]]):
+            cell = FRect(bar.x + choice * width, bar.y, max(width - 2, 1), bar.h)
+            _draw_probability(canvas, cell, chance, player.colour, choice == code)
+
+
+def _rows(area: FRect, count: int) -> list[FRect]:
+    height = min(area.height / count, _ROW)
+    top = area.centery - height * count / 2
+    return [FRect(area.x, top + row * height, area.width, height) for row in range(count)]
+
+
+def _labelled_bar(canvas: Canvas, row: FRect, name: str, value: str, ink: Colour) -> FRect:
+    """Writes the two where the row is high enough, and gives the place between them."""
+    height = min(_BAR, row.h * 0.7)
+    bar = FRect(row.x + row.w * 0.3, row.centery - height / 2, row.w * 0.7 - _VALUE, height)
+    if row.h >= _LEAST_TEXT_ROW:
+        canvas.text(name, row.midleft, 11, ink, room=bar.x - row.x - 3)
+        canvas.text(value, row.midright, 11, ink, "midright", room=_VALUE - 2)
+    return bar
+
+
+def _draw_probability(
+    canvas: Canvas, bar: FRect, chance: float, colour: Colour, taken: bool
+) -> None:
+    canvas.box(bar, WELL, bar.h / 2)
+    if chance >= 0.005 or taken:
+        fill = colour if taken else mix(CARD, colour, 0.45)
+        canvas.box(FRect(bar.topleft, (max(bar.w * chance, 2), bar.h)), fill, bar.h / 2)
