@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -95,3 +96,16 @@ def test_a_recording_ends_with_a_command_that_trains(display, address, driving, 
     assert demos.actions.tolist() == [1, 0, 1, 2, 1, 1, 2, 1]
     summary = json.loads(cli(*command[1:], "--max-steps", 2000, "--json").stdout)
     assert (summary["pairs"], summary["feasible"]) == (8, True)
+
+
+def test_a_hangup_keeps_what_the_mouse_and_keys_recorded(display, boat_address, boat, tmp_path):
+    arguments = "record", "gym:Boat-v0", "-o", "boat.csv", "--turns", "--simulator", boat_address
+    with opened(display, tmp_path, *arguments) as window:
+        window.do("key Right space Return mousemove 400 300 mousedown 1 mousemove 5 5 mouseup 1")
+        window.do("key Return")
+        window.do(f"windowsize {window.id} 1200 750")
+        wait_until(lambda: (window.pixels()[745, 1195] == PAGE).all())  # So it has had the keys.
+        window.process.send_signal(signal.SIGHUP)
+        assert window.process.wait(30) == 130
+    demos = shail.load_demonstrations(tmp_path / "boat.csv", boat)
+    assert demos.actions.tolist() == [[0.2, 0, 5, 1], [-2, 10, 5, 1]]

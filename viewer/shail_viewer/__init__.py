@@ -1,4 +1,4 @@
-"""Watch runs, save them as films, and record demonstrations at the keyboard."""
+"""Watch runs, save them as films, and record demonstrations by hand."""
 
 import os
 

@@ -1,77 +1,105 @@
-"""Which key takes which action."""
+"""A control for each part of an action, from the flags of `shail record` and from defaults."""
 
-from string import ascii_lowercase
+from math import inf, isfinite
 
 import pygame
 
+from shail.data.vocabulary import to_number
+from shail_protocol.actions import ActionPart
 from shail_protocol.environment import Environment
-from shail_protocol.errors import ShailError, UnknownNameError, listing
+from shail_protocol.errors import ShailError
+from shail_viewer.controls import ChoiceControl, Control, NumberControl
+from shail_viewer.flags import by_part, find_choice
+from shail_viewer.gamepad import AXES
+from shail_viewer.gauge import is_bound
+from shail_viewer.keys import bind_keys, is_button
 
-FASTER = (pygame.K_PLUS, pygame.K_EQUALS, pygame.K_KP_PLUS)
-SLOWER = (pygame.K_MINUS, pygame.K_KP_MINUS)
-ENTER = (pygame.K_RETURN, pygame.K_KP_ENTER)
-_RESERVED = (*FASTER, *SLOWER, *ENTER, pygame.K_ESCAPE, pygame.K_BACKSPACE, pygame.K_TAB)
-_SPARE_KEYS = "1234567890" + ascii_lowercase
-
-
-def find_action(environment: Environment, text: str) -> int:
-    """From an action's name or number to its place among the actions."""
-    places = {
-        str(environment.first_action + place): place for place in range(len(environment.actions))
-    }
-    places |= {name.lower(): place for place, name in enumerate(environment.actions)}
-    if text.strip().lower() not in places:
-        raise UnknownNameError.among("action", text.strip(), environment.actions)
-    return places[text.strip().lower()]
+STAYS = "last"
+"""In `--idle`, for a part that stays as it was left."""
+_REACH = {"REAL": 1, "WHOLE": 100}
+"""How far the controls take a number that has no bound."""
+_ARROWS = (pygame.K_LEFT, pygame.K_RIGHT), (pygame.K_DOWN, pygame.K_UP)
 
 
-def bind_keys(environment: Environment, wishes: str | None, idle: int | None) -> dict[int, int]:
-    """From key codes to actions. pygame's display must be initialised.
+def make_controls(
+    environment: Environment, keys: str | None, idle: str | None, ranges: str | None
+) -> list[Control]:
+    space, bound = environment.action_space, bind_keys(environment, keys)
+    limits = by_part("--range", ranges, space)
+    if chosen := [space.names[at] for at in space.choices if limits.get(at)]:
+        raise ShailError(f"--range is for numbers, and {chosen[0]} is a choice. Leave it out.")
+    if space.is_single_choice:
+        return [_single_choice(space.parts[0], bound[0], idle or environment.idle_action)]
 
-    `wishes` is `ACTION=KEY,...`, which changes those keys, or `KEY,...` with one for each action.
-    """
-    count = len(environment.actions)
-    names = list(environment.keys) or _default_keys(environment.actions)
-    parts = [part.strip() for part in wishes.split(",")] if wishes else []
-    if parts and not any("=" in part for part in parts):
-        if len(parts) != count:
-            raise ShailError(
-                f"--keys gives {len(parts)} keys for the {count} actions "
-                f"{listing(environment.actions)}. Give one for each, or write ACTION=KEY."
-            )
-        names = parts
-    else:
-        for wanted, _, key in (part.partition("=") for part in parts if part):
-            names[find_action(environment, wanted)] = key.strip()
-
-    keys: dict[int, int] = {}
-    for action, name in enumerate(names):
-        if name and keys.setdefault(code := _key_code(name), action) != action:
-            both = f"{environment.actions[keys[code]]} and {environment.actions[action]}"
-            raise ShailError(f"The key {name!r} would take both {both}. Change one with --keys.")
-    if not keys:
-        raise ShailError("No action has a key. Give some with --keys ACTION=KEY,ACTION=KEY.")
-    if idle is not None and idle not in keys.values():
-        keys.setdefault(pygame.K_SPACE, idle)
-    return keys
+    idles, controls = by_part("--idle", idle, space), list[Control]()
+    for at, part in enumerate(space.parts):
+        if part.choices:
+            code = _idle_choice(part, idles.get(at) or ("0" if is_button(part) else STAYS))
+            controls.append(ChoiceControl(part, bound[at], code, start=code or 0))
+        else:
+            controls.append(_number(part, bound[at], idles.get(at), limits.get(at)))
+    _assign_axes([control for control in controls if isinstance(control, NumberControl)])
+    return controls
 
 
-def _default_keys(actions: tuple[str, ...]) -> list[str]:
-    """The actions' own names if all are keys, such as 0 or left. Otherwise 1, 2, 3 and so on."""
-    names = [action.lower() for action in actions]
-    if set(names) <= {*_SPARE_KEYS, "left", "right", "up", "down"}:
-        return names
-    return [*_SPARE_KEYS, *[""] * len(actions)][: len(actions)]
+def _single_choice(part: ActionPart, keys: dict[int, int], idle: str) -> ChoiceControl:
+    code = _idle_choice(part, idle or STAYS)
+    if code is not None and code not in keys.values():
+        keys.setdefault(pygame.K_SPACE, code)
+    return ChoiceControl(part, keys, code)
 
 
-def _key_code(name: str) -> int:
-    try:
-        code = pygame.key.key_code(name.lower())
-    except ValueError:
+def _idle_choice(part: ActionPart, text: str) -> int | None:
+    return None if text == STAYS and STAYS not in part.choices else find_choice(part, text)
+
+
+def _number(
+    part: ActionPart, keys: dict[int, int], idle: str | None, limits: str | None
+) -> NumberControl:
+    """By default, a number that may be negative or positive springs back to 0."""
+    low, high = _parse_range(part, limits) if limits else _default_range(part)
+    rest = None
+    if idle and idle != STAYS:
+        rest = _parse_number("--idle", part, idle, low, high)
+    elif not idle and low < 0 < high:
+        rest = 0.0
+    start = rest if rest is not None else 0 if low <= 0 <= high else (low + high) / 2
+    directions = {key: 2 * place - 1 for key, place in keys.items()}
+    return NumberControl(part, directions, rest, low, high, start)
+
+
+def _default_range(part: ActionPart) -> tuple[float, float]:
+    low, high = part.bounds
+    origin, reach = min(max(0, low), high), _REACH[part.kind]
+    return (
+        float(low if is_bound(low) else origin - reach),
+        float(high if is_bound(high) else origin + reach),
+    )
+
+
+def _parse_range(part: ActionPart, text: str) -> tuple[float, float]:
+    ends = [_parse_number("--range", part, end, *part.bounds) for end in text.split(":")]
+    if len(ends) != 2 or not 0 < ends[1] - ends[0] < inf:
+        raise ShailError(f"--range gives {text!r} for {part.name}. Write LOW:HIGH, such as -5:5.")
+    return ends[0], ends[1]
+
+
+def _parse_number(flag: str, part: ActionPart, text: str, low: float, high: float) -> float:
+    value, whole = to_number(text), part.kind == "WHOLE"
+    if not (isfinite(value) and low <= value <= high) or (whole and not value.is_integer()):
         raise ShailError(
-            f"There is no key called {name!r}. With --keys, give a letter, a digit, "
-            "or a name such as left, up or space."
-        ) from None
-    if code in _RESERVED:
-        raise ShailError(f"The key {name!r} controls the recording. Choose another with --keys.")
-    return code
+            f"{flag} gives {text!r} for {part.name}. "
+            f"Give a {'whole ' if whole else ''}number from {low:g} to {high:g}."
+        )
+    return value
+
+
+def _assign_axes(numbers: list[NumberControl]) -> None:
+    """The mouse and the left stick go as the arrow keys do. Other numbers take the axes left."""
+    for axis, (back, forth) in enumerate(_ARROWS):
+        for control in numbers:
+            if control.keys.keys() == {back, forth}:
+                control.axis, control.axis_sign = axis, control.keys[forth]
+    free = sorted(set(range(len(AXES))) - {control.axis for control in numbers})
+    for control, axis in zip([c for c in numbers if c.axis is None], free, strict=False):
+        control.axis = axis

@@ -1,44 +1,38 @@
-"""What the keys do while a person demonstrates."""
+"""When steps are taken while a person demonstrates, and with which action."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import pygame
-from pygame import Surface
-from pygame.event import Event
 
-from shail_viewer.bindings import ENTER, FASTER, SLOWER, bind_keys, find_action
+from shail_viewer.bindings import make_controls
+from shail_viewer.controls import ChoiceControl, Control, NumberControl
+from shail_viewer.keys import ENTER, FASTER, SLOWER
 from shail_viewer.recorder import Recorder
 from shail_viewer.scenes import choose_scene
 from shail_viewer.scenes.scene import Scene
-from shail_viewer.teaching_screen import draw_teaching
-from shail_viewer.window import run_window
 
-SLOWEST, USUAL_SPEED, FASTEST = 0.5, 5, 60
-"""Steps a second."""
-WINDOW = 1120, 700
+SLOWEST, CHOICE_SPEED, NUMBER_SPEED, FASTEST = 0.5, 5, 15, 60
+"""Steps a second. People steer a number more smoothly than they make choices."""
 
 
 @dataclass
 class Teaching:
-    """In real time, each tick takes the key last pressed since the tick before, or else the key
-    that is held, or else the idle action. With no idle action it repeats the last one.
+    """In real time, each tick takes what the controls ask for.
 
-    Turn by turn, each press takes one step.
+    Turn by turn, a single choice takes a step at each press. Any other action is set up first,
+    and Enter takes it.
     """
 
     recorder: Recorder
     scene: Scene
-    keys: dict[int, int]
-    idle: int | None
+    controls: list[Control]
     speed: float
     turns: bool
     paused: bool = True
-    refused: int | None = None
-    """The action last asked for, if it was illegal."""
+    refused: str = ""
+    """The choice last asked for, if it was illegal."""
     phase: float = 1
     """How much of the time to the next tick has gone."""
-    _pressed: int | None = None
-    _held: list[int] = field(default_factory=list)
 
     @classmethod
     def of(
@@ -48,80 +42,95 @@ class Teaching:
         idle: str | None = None,
         speed: float | None = None,
         turns: bool = False,
+        ranges: str | None = None,
     ) -> Teaching:
-        """From the flags of `shail record`. With no speed and no idle action, it takes turns."""
+        """From the flags of `shail record`. With no speed and nothing idle, it takes turns."""
         environment = recorder.environment
         scene = choose_scene(environment, recorder.episode)
-        idle, speed = idle or environment.idle_action, speed or scene.teaching_speed
-        idle_action = find_action(environment, idle) if idle else None
-        bindings, turns = bind_keys(environment, keys, idle_action), turns or not (speed or idle)
-        return cls(recorder, scene, bindings, idle_action, speed or USUAL_SPEED, turns)
+        controls = make_controls(environment, keys, idle, ranges)
+        idling = [control for control in controls if control.idle is not None]
+        speed = speed or scene.teaching_speed
+        usual = NUMBER_SPEED if any(isinstance(c, NumberControl) for c in idling) else CHOICE_SPEED
+        return cls(recorder, scene, controls, speed or usual, turns or not (speed or idling))
 
-    def handle(self, event: Event) -> None:
-        if event.type == pygame.KEYDOWN and event.key in self.keys:
-            self._held.append(event.key)
-            self._ask_for(self.keys[event.key])
-        elif event.type == pygame.KEYDOWN:
-            self._control(event.key)
-        elif event.type == pygame.KEYUP:
-            self._held = [key for key in self._held if key != event.key]
-        elif event.type == pygame.WINDOWFOCUSLOST:
-            self._pause()
+    @property
+    def is_single_choice(self) -> bool:
+        return self.recorder.environment.action_space.is_single_choice
+
+    def codes(self) -> list[float | None]:
+        """What each part would take now. None stands for a part with no legal choice asked for."""
+        return [
+            next((c for c in control.wishes(self.turns) if self.recorder.allows(at, c)), None)
+            for at, control in enumerate(self.controls)
+        ]
+
+    def press(self, key: int) -> None:
+        at = next((at for at, control in enumerate(self.controls) if key in control.keys), None)
+        if at is None:
+            self._command(key)
+        elif not self.recorder.ended:
+            self._ask(at, key)
+
+    def release(self, key: int) -> None:
+        for control in self.controls:
+            control.release(key)
 
     def advance(self, seconds: float) -> None:
-        phase = self.phase + seconds * (USUAL_SPEED if self.turns else self.speed)
+        for control in self.controls:
+            if isinstance(control, NumberControl):
+                control.advance(seconds)
+        phase = self.phase + seconds * (CHOICE_SPEED if self.turns else self.speed)
         self.phase = min(phase, 1)
-        due = phase >= 1 and not (self.turns or self.paused)
-        if due and (action := self._choice()) is not None:
-            self._step(action)
+        if phase >= 1 and not (self.turns or self.paused) and self._step():
             self.phase = min(phase - 1, 0.5)
 
-    def draw(self, surface: Surface) -> None:
-        draw_teaching(surface, self)
+    def pause(self) -> None:
+        self.paused, self.refused, self.phase = True, "", 1
+        for control in self.controls:
+            control.forget_press()
 
-    def _ask_for(self, action: int) -> None:
-        if self.recorder.ended:
-            return
-        if not self.recorder.allows(action):
-            self.refused = action
-        elif self.turns:
-            self._step(action)
+    def _ask(self, at: int, key: int) -> None:
+        control, self.refused = self.controls[at], ""
+        if isinstance(control, ChoiceControl) and not self.recorder.allows(at, control.keys[key]):
+            self.refused = control.part.choices[control.keys[key]]
+            control.hold(key)
+        elif not self.turns:
+            control.press(key)
+            self.paused = False
+        elif self.is_single_choice:
+            control.last = control.keys[key]
+            self._step()
         else:
-            self._pressed, self.paused = action, False
+            control.select(key)
 
-    def _choice(self) -> int | None:
-        """The action for this tick, or None if there is no legal one until a key is pressed."""
-        taken = self.recorder.episode.actions
-        unasked = self.idle if self.idle is not None else taken[-1] if taken else None
-        wishes = [self._pressed, *(self.keys[key] for key in reversed(self._held)), unasked]
-        return next((action for action in wishes if self.recorder.allows(action)), None)
+    def _step(self) -> bool:
+        codes = [code for code in self.codes() if code is not None]
+        if self.recorder.ended or len(codes) < len(self.controls):
+            return False
+        self.recorder.step(codes)
+        for control, code in zip(self.controls, codes, strict=True):
+            control.taken(code)
+        self.refused, self.phase = "", 0
+        return True
 
-    def _step(self, action: int) -> None:
-        self.recorder.step(action)
-        self._pressed, self.refused, self.phase = None, None, 0
-
-    def _pause(self) -> None:
-        self.paused, self._pressed, self.refused, self.phase = True, None, None, 1
-
-    def _control(self, key: int) -> None:
+    def _command(self, key: int) -> None:
         if key == pygame.K_BACKSPACE:
             self.recorder.discard()
-            self._pause()
+            self._restart()
         elif key in ENTER and self.recorder.ended:
             self.recorder.begin()
-            self._pause()
+            self._restart()
+        elif key in ENTER and self.turns and not self.is_single_choice:
+            self._step()
         elif key in ENTER:
             self.paused = not self.paused
         elif key == pygame.K_TAB:
             self.turns = not self.turns
-            self._pause()
+            self.pause()
         elif key in FASTER + SLOWER:
             self.speed = min(max(self.speed * (1.25 if key in FASTER else 0.8), SLOWEST), FASTEST)
 
-
-def teach(teaching: Teaching) -> None:
-    """However this ends, the episode under way is kept as far as it came."""
-    try:
-        run_window(teaching, f"recording {teaching.recorder.environment.name}", WINDOW)
-    finally:
-        teaching.recorder.keep()
+    def _restart(self) -> None:
+        self.pause()
+        for control in self.controls:
+            control.last = control.start

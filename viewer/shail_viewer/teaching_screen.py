@@ -1,21 +1,16 @@
 """The picture that a person sees while they demonstrate."""
 
-from typing import TYPE_CHECKING
-
-import numpy as np
-import pygame
 from pygame import FRect, Surface
 
-from shail_viewer.canvas import AMBER, CARD, FAINT, GREEN, INK, PAGE, RULE, Canvas, figure
+from shail.common.formatting import counted
+from shail_viewer.canvas import AMBER, CARD, FAINT, GREEN, INK, PAGE, Canvas, figure
+from shail_viewer.control_list import ControlList
+from shail_viewer.gamepad import Gamepads
 from shail_viewer.screen import GAP, HEADING, MARGIN, draw_heading
+from shail_viewer.teaching import Teaching
 
-if TYPE_CHECKING:
-    from shail_viewer.teaching import Teaching
-
-SIDE, ROW, MOST_SIGNALS = 270, 26, 5
-ARROWS = {"left": "←", "right": "→", "up": "↑", "down": "↓"}
+SIDE, SIGNAL_ROW, MOST_SIGNALS = 290, 22, 5
 KEYS = (
-    ("Enter", "start, pause, next episode"),
     ("Backspace", "discard this episode"),
     ("+ −", "speed"),
     ("Tab", "turns or real time"),
@@ -23,68 +18,74 @@ KEYS = (
 )
 
 
-def draw_teaching(surface: Surface, teaching: Teaching) -> None:
-    canvas, recorder = Canvas(surface), teaching.recorder
-    episode, recording, area = recorder.episode, recorder.recording, canvas.area
-    surface.fill(PAGE)
-    pace = "turn by turn" if teaching.turns else f"{teaching.speed:.2g} steps a second"
-    saved = f"{recording.earlier_pairs + recording.pairs:,} pairs saved in {recording.path.name}"
-    draw_heading(canvas, recorder.environment.name, saved, f"step {len(episode):,}   {pace}")
+class TeachingScreen:
+    """The layout for one surface: the scene, and beside it the controls and the signals."""
 
-    stage = FRect(MARGIN, HEADING, area.w - 2 * MARGIN - GAP - SIDE, area.h - HEADING - 74)
-    with canvas.clipped(stage):
-        phase = teaching.phase if teaching.scene.draws_between_steps else 1
-        teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), GREEN)
-    canvas.text(_prompt(teaching), (MARGIN, stage.bottom + 19), 14, AMBER, room=area.w - 2 * MARGIN)
+    def __init__(
+        self, surface: Surface, teaching: Teaching, gamepads: Gamepads, scroll: int
+    ) -> None:
+        self.canvas, self._teaching = Canvas(surface), teaching
+        width, height = self.canvas.area.size
+        self.stage = FRect(MARGIN, HEADING, width - 2 * MARGIN - GAP - SIDE, height - HEADING - 74)
+        self._side = FRect(self.stage.right + GAP, HEADING, SIDE, self.stage.height)
+        self._signals = list(teaching.recorder.totals)[:MOST_SIGNALS]
+        area = self._side.inflate(-28, -16)
+        area.height -= SIGNAL_ROW * (len(self._signals) + 1) if self._signals else 0
+        self.controls = ControlList(area, teaching, gamepads, scroll)
+        self._signal_area = FRect(area.bottomleft, (area.w, SIGNAL_ROW))
 
-    side = FRect(stage.right + GAP, HEADING, SIDE, stage.height)
-    canvas.box(side, CARD, 10)
-    inner = side.inflate(-28, -24)
-    top_of_signals = _draw_signals(canvas, inner, teaching)
-    _draw_actions(canvas, FRect(inner.topleft, (inner.w, top_of_signals - inner.top)), teaching)
-    canvas.key_list(KEYS, (MARGIN, area.bottom - 19))
+    def draw(self) -> None:
+        canvas, teaching, stage = self.canvas, self._teaching, self.stage
+        episode = teaching.recorder.episode
+        canvas.surface.fill(PAGE)
+        self._draw_heading()
+        with canvas.clipped(stage):
+            phase = teaching.phase if teaching.scene.draws_between_steps else 1
+            teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), GREEN)
+        room = canvas.area.w - 2 * MARGIN
+        canvas.text(prompt(teaching), (MARGIN, stage.bottom + 19), 14, AMBER, room=room)
+        canvas.box(self._side, CARD, 10)
+        self.controls.draw(canvas)
+        self._draw_signals()
+        enter = "step" if teaching.turns and not teaching.is_single_choice else "start, pause"
+        keys = ("Enter", f"{enter}, next episode"), *KEYS
+        canvas.key_list(keys, (MARGIN, canvas.area.bottom - 19))
+
+    def _draw_heading(self) -> None:
+        teaching, recorder = self._teaching, self._teaching.recorder
+        environment, file = recorder.environment, recorder.file
+        limit = "" if environment.open_ended else f" of at most {environment.horizon:,}"
+        pace = "turn by turn" if teaching.turns else f"{teaching.speed:.2g} steps a second"
+        saved = f"{counted(file.earlier_pairs + file.pairs, 'pair')} saved in {file.path.name}"
+        status = f"step {len(recorder.episode):,}{limit}   {pace}"
+        draw_heading(self.canvas, environment.name, saved, status)
+
+    def _draw_signals(self) -> None:
+        canvas, totals = self.canvas, self._teaching.recorder.totals
+        if self._signals:
+            canvas.text("This episode", self._signal_area.midleft, 13, bold=True)
+        for place, name in enumerate(self._signals, 1):
+            row = self._signal_area.move(0, SIGNAL_ROW * place)
+            canvas.text(name, row.midleft, 12, FAINT, room=row.width - 70)
+            canvas.text(figure(totals[name]), row.midright, 13, INK, "midright", bold=True)
 
 
-def _prompt(teaching: Teaching) -> str:
-    recorder = teaching.recorder
+def prompt(teaching: Teaching) -> str:
+    """What the person should do next."""
+    recorder, codes = teaching.recorder, teaching.codes()
     if recorder.ended:
         return "Episode saved. Enter begins the next, Backspace discards it, and Esc finishes."
-    if teaching.refused is not None:
-        return f"{recorder.environment.actions[teaching.refused]} is not allowed here."
-    if teaching.turns:
+    if teaching.refused:
+        return f"{teaching.refused} is not allowed here."
+    if None in codes and not teaching.is_single_choice:
+        return f"Choose a {teaching.controls[codes.index(None)].part.name} that is allowed here."
+    if teaching.turns and teaching.is_single_choice:
         return "Press an action's key to take one step."
+    has_numbers = len(recorder.environment.action_space.numbers)
+    mouse = " The mouse drags a slider, or steers over the scene." if has_numbers else ""
+    if teaching.turns:
+        return f"Set the action, and press Enter to take one step.{mouse}"
     if teaching.paused:
-        return f"Press Enter or an action's key to {'go on' if len(recorder.episode) else 'start'}."
-    return "Waiting for an action's key." if teaching.phase == 1 else ""
-
-
-def _draw_actions(canvas: Canvas, area: FRect, teaching: Teaching) -> None:
-    """Each key with its action. The last one taken is lit, and illegal ones are dim."""
-    recorder = teaching.recorder
-    canvas.text("Actions", (area.x, area.y + 8), 13, bold=True)
-    rows = max(int((area.height - 30) // ROW), 1)
-    width = area.width / -(-len(teaching.keys) // rows)
-    for place, (key, action) in enumerate(sorted(teaching.keys.items(), key=lambda pair: pair[1])):
-        x, y = area.x + place // rows * width, area.y + 38 + place % rows * ROW
-        name, allowed = pygame.key.name(key), recorder.allows(action)
-        lit = recorder.episode.actions[-1:] == [action]
-        fill, ink = (GREEN, PAGE) if lit else (RULE, INK if allowed else FAINT)
-        badge = canvas.badge(ARROWS.get(name, name.title()), (x, y), fill, ink, "midleft")
-        words = recorder.environment.actions[action]
-        words += "  (or no key)" if action == teaching.idle and not teaching.turns else ""
-        room = x + width - badge.right - 10
-        canvas.text(words, (badge.right + 8, y), 13, INK if allowed else RULE, room=room)
-
-
-def _draw_signals(canvas: Canvas, area: FRect, teaching: Teaching) -> float:
-    """This episode's totals, at the foot of the area. Gives the height at which they start."""
-    recorder = teaching.recorder
-    signals = [s.name for s in recorder.environment.signals if not s.score_only][:MOST_SIGNALS]
-    top = area.bottom - 22 * (len(signals) + 1)
-    if signals:
-        canvas.text("This episode", (area.x, top + 8), 13, bold=True)
-    for row, name in enumerate(signals, 1):
-        y, total = top + 12 + 22 * row, np.sum(recorder.episode.columns[name][1:], dtype=float)
-        canvas.text(name, (area.x, y), 12, FAINT, room=area.width - 70)
-        canvas.text(figure(total), (area.right, y), 13, INK, "midright", bold=True)
-    return top
+        verb = "go on" if len(recorder.episode) else "start"
+        return f"Press Enter or an action's key to {verb}.{mouse}"
+    return "Waiting for an action's key." if None in codes else ""

@@ -28,10 +28,21 @@ def record(
     append: Annotated[bool, Option("--append", help="Add to the file if it exists.")] = False,
     keys: Annotated[
         str | None,
-        Option(metavar="ACTION=KEY,...", help="Your own keys, such as left=a,right=d."),
+        Option(
+            metavar="NAME=KEY,...",
+            help="Your own keys: left=a,right=d for actions, or steer=a/d,fire=space for parts.",
+        ),
     ] = None,
     idle: Annotated[
-        str | None, Option(metavar="ACTION", help="The action to take while no key is down.")
+        str | None,
+        Option(
+            metavar="ACTION|PART=VALUE,...",
+            help="What to take while no key is down. With last, it stays as it was left.",
+        ),
+    ] = None,
+    ranges: Annotated[
+        str | None,
+        Option("--range", metavar="PART=LOW:HIGH,...", help="How far the controls move a number."),
     ] = None,
     speed: Annotated[float | None, Option(help="Steps a second, from 0.5 to 60.")] = None,
     turns: Annotated[
@@ -45,11 +56,12 @@ def record(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Demonstrate at the keyboard, and write the pairs to a CSV file."""
+    """Demonstrate with keys, the mouse or a gamepad, and write the pairs to a CSV file."""
     from shail.common.arguments import number
     from shail_viewer.recorder import Recorder, connect_with_pictures
     from shail_viewer.recording_file import RecordingFile
-    from shail_viewer.teaching import FASTEST, SLOWEST, Teaching, teach
+    from shail_viewer.teaching import FASTEST, SLOWEST, Teaching
+    from shail_viewer.teaching_window import teach
     from shail_viewer.window import require_display
 
     options = parse_pairs("--env-option", env_option)
@@ -61,13 +73,14 @@ def record(
         sim.play() as play,
     ):
         recording = RecordingFile(output, sim, append, force)
-        teaching = Teaching.of(Recorder(sim, play, recording, seed), keys, idle, speed, turns)
-        command = _train_command(sim, output, simulator, horizon)
+        recorder = Recorder(sim, play, recording, seed)
+        teaching = Teaching.of(recorder, keys, idle, speed, turns, ranges)
         try:
             teach(teaching)
         except KeyboardInterrupt:
             raise Exit(130) from None
         finally:
+            command = _train_command(sim, recording.path, simulator, horizon)
             _print_outcome(sim, recording, command, as_json)
 
 
@@ -82,6 +95,7 @@ def _train_command(sim: Simulator, file: Path, address: str | None, horizon: int
 
 
 def _print_outcome(sim: Simulator, recording: RecordingFile, command: str, as_json: bool) -> None:
+    from shail.common.formatting import counted
     from shail_cli.output import print_json, say
 
     total = recording.earlier_pairs + recording.pairs
@@ -90,10 +104,13 @@ def _print_outcome(sim: Simulator, recording: RecordingFile, command: str, as_js
         place = {"env": sim.environment.name, "file": str(recording.path)}
         print_json(place | counts | {"train_command": command if total else None})
     elif not recording.pairs:
-        say(f"Nothing was recorded, so {recording.path} is untouched.")
+        say(f"Nothing was recorded, so {recording.replaces or recording.path} is untouched.")
     else:
+        if recording.replaces:
+            say(f"The recording was cut short, so {recording.replaces} was not replaced.")
         in_all = f", which now holds {total:,}" if recording.earlier_pairs else ""
-        say(f"Wrote {recording.pairs:,} pairs to {recording.path}{in_all}. Train on them with:")
+        pairs = counted(recording.pairs, "pair")
+        say(f"Wrote {pairs} to {recording.path}{in_all}. Train on them with:")
         say(f"  {command}")
         if not sim.environment.shapings:
             say("EXPRESSION is your rule of thumb: `shail describe` lists what it can use.")
