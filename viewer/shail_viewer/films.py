@@ -10,6 +10,7 @@ import numpy as np
 import pygame
 from PIL import GifImagePlugin, Image
 
+from shail.common.signals import stops_deferred
 from shail.common.storage import refuse_to_overwrite, staged
 from shail_protocol.errors import ShailError
 from shail_protocol.extras import needing
@@ -116,7 +117,9 @@ def _mp4(film: Film, path: Path) -> int:
     with closing(imageio_ffmpeg.write_frames(str(path.resolve()), film.size, **options)) as writer:
         writer.send(None)
         for index in range(count):
-            writer.send(film.frame(index, MP4_RATE).tobytes())
+            pixels = film.frame(index, MP4_RATE).tobytes()
+            with stops_deferred():  # ffmpeg complains of half a frame.
+                writer.send(pixels)
     # The writer never looks at how ffmpeg ended, and a broken film must not replace a good one.
     with suppress(RuntimeError):
         if imageio_ffmpeg.count_frames_and_secs(path.resolve())[0] == count:
