@@ -147,6 +147,17 @@ def test_force_replaces_a_file_only_after_a_good_ending(start, teach, short, fil
     assert found == {"mine.csv": ([1], 0o640), "mine-2.csv": ([0, 0, 0], 0o640)}
 
 
+def test_two_recordings_to_one_file_both_survive(start, short, file):
+    first, second = (start(short, turns=True) for _ in range(2))
+    first.tap("left", "left", "left")
+    file.chmod(0o600)
+    second.tap("right", "right", "right")
+    first.tap("return", "left", "right", "left")
+    beside = second.teaching.recorder.file.path
+    assert actions_in(file, short) == [0, 0, 0, 0, 1, 0]
+    assert (actions_in(beside, short), beside.stat().st_mode & 0o777) == ([1, 1, 1], 0o600)
+
+
 def test_an_episode_that_could_not_be_written_is_not_counted(start, short, file):
     app = start(short, turns=True)
     file.mkdir()

@@ -19,6 +19,7 @@ class RecordingFile:
     columns, its order and its spelling all survive.
 
     A file that is to be replaced stays until `finish`. Till then, `path` is a new one beside it.
+    So it is, too, from the moment that another program has written to the file.
     """
 
     def __init__(self, path: Path, sim: HasEnvironment, append: bool, force: bool) -> None:
@@ -33,7 +34,8 @@ class RecordingFile:
         _require_writable(path)
         self.replaces = path if force and path.exists() else None
         self.path, self._sim = _free_name_beside(path) if self.replaces else path, sim
-        self._found = self.path.read_bytes() if self.path.exists() else None
+        self.given = path
+        self._found = self._written = _content(self.path)
         self._head = b""
         self._format: RowFormat | None = None
         self._episodes: list[tuple[int, bytes]] = []  # Each one's number of pairs, and its lines.
@@ -56,18 +58,12 @@ class RecordingFile:
             episodes.append((len(episode), self._lines(episode, place)))
         if episodes == self._episodes:
             return
+        if _content(self.path) not in (self._written, None):
+            self.path, self._found = _free_name_beside(self.given), None
         content = self._head + b"".join(lines for _, lines in episodes) if episodes else self._found
         with stops_deferred():
-            if content is None:
-                self.path.unlink(missing_ok=True)
-            else:
-                with staged(self.path) as draft:
-                    if self.replaces:
-                        draft.touch(0o600)
-                    draft.write_bytes(content)
-                    if self.replaces and self.replaces.exists():
-                        copy_permissions(self.replaces, draft)
-            self._episodes = episodes
+            self._store(content)
+            self._episodes, self._written = episodes, content
 
     def finish(self) -> None:
         """The recording ended well, so it may now replace the old file."""
@@ -77,6 +73,18 @@ class RecordingFile:
                     draft.write_bytes(self.path.read_bytes())
                 self.path.unlink()
                 self.path, self.replaces = self.replaces, None
+
+    def _store(self, content: bytes | None) -> None:
+        """A file beside the given one has its permissions too."""
+        if content is None:
+            self.path.unlink(missing_ok=True)
+            return
+        with staged(self.path) as draft:
+            if self.given.is_file():
+                draft.touch(0o600)
+            draft.write_bytes(content)
+            if self.given.is_file():
+                copy_permissions(self.given, draft)
 
     def _lines(self, episode: Demonstrations, place: int) -> bytes:
         if not self._format:
@@ -110,6 +118,10 @@ class RecordingFile:
         both = Demonstrations.join([earlier, trial])
         same_features = np.array_equal(found.features, both.features)
         return same_features and np.array_equal(found.actions, both.actions)
+
+
+def _content(path: Path) -> bytes | None:
+    return path.read_bytes() if path.is_file() else None
 
 
 def _free_name_beside(path: Path) -> Path:

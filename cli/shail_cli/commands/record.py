@@ -108,6 +108,8 @@ def _print_outcome(sim: Simulator, recording: RecordingFile, command: str, as_js
     else:
         if recording.replaces:
             say(f"The recording was cut short, so {recording.replaces} was not replaced.")
+        elif recording.path != recording.given:
+            say(f"Another program wrote to {recording.given}, so the recording is beside it.")
         in_all = f", which now holds {total:,}" if recording.earlier_pairs else ""
         pairs = counted(recording.pairs, "pair")
         say(f"Wrote {pairs} to {recording.path}{in_all}. Train on them with:")
