@@ -1,4 +1,7 @@
-"""How a policy acts, as `LinearPolicies` in the protocol fixes it."""
+"""How a policy acts, as `LinearPolicies` in the protocol fixes it.
+
+Learner, server and deployed policy choose here. `shail_simulator.choosing` is the compiled twin.
+"""
 
 from collections.abc import Sequence
 from typing import Any
@@ -97,15 +100,16 @@ def choose(
     """
     if space.is_single_choice:
         return choose_actions(outputs, legal, None if noise is None else noise[..., 0])
-    codes, numbers = np.empty((*outputs.shape[:-1], len(space.parts))), outputs[..., space.logits :]
-    for at, logits in space.choices.items():
-        codes[..., at] = choose_actions(
-            outputs[..., logits],
-            None if legal is None else legal[..., logits],
-            None if noise is None else noise[..., at],
-        )
-    codes[..., space.numbers] = (
-        numbers if noise is None else numbers + spreads * noise[..., space.numbers]
-    )
-    np.rint(codes, out=codes, where=space.is_whole)
-    return np.minimum(np.maximum(codes, space.limits[0]), space.limits[1])
+    codes = numbers = outputs[..., space.logits :]
+    if noise is not None:
+        codes = numbers = numbers + spreads * noise[..., space.numbers]
+    if space.choices:
+        codes = np.empty((*outputs.shape[:-1], len(space.parts)))
+        codes.T[space.numbers] = numbers.T
+        for at, logits in space.choices.items():
+            codes[..., at] = choose_actions(
+                outputs[..., logits],
+                None if legal is None else legal[..., logits],
+                None if noise is None else noise[..., at],
+            )
+    return space.nearest(codes)

@@ -7,7 +7,7 @@
 Values and codes have the shape (n,) where the action is a single choice, and else (n, parts).
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 from itertools import accumulate, count
 from math import inf, isfinite, nan, prod
@@ -144,10 +144,9 @@ class ActionLayout(Struct, frozen=True, omit_defaults=True, dict=True):
         if self.kind == "ARRAY":
             array = values.reshape(values.shape[:-1] + self.shape).astype(self.dtype)
             return array if array.ndim else array.item()
-        items = [item.assemble(values[..., part]) for item, part in self._spans()]
         if self.kind == "TUPLE":
-            return tuple(items)
-        return {item.key: found for item, found in zip(self.items, items, strict=True)}
+            return tuple(item.assemble(values[..., span]) for item, span in self._spans)
+        return {item.key: item.assemble(values[..., span]) for item, span in self._spans}
 
     def flatten(self, native: Any, rows: int) -> NDArray[Any]:
         """The inverse of `assemble`, for so many actions: (rows, size)."""
@@ -157,9 +156,10 @@ class ActionLayout(Struct, frozen=True, omit_defaults=True, dict=True):
         pairs = zip(self.items, found, strict=True)
         return np.hstack([item.flatten(part, rows) for item, part in pairs])
 
-    def _spans(self) -> Iterator[tuple[ActionLayout, slice]]:
-        for item, end in zip(self.items, accumulate(i.size for i in self.items), strict=True):
-            yield item, slice(end - item.size, end)
+    @cached_property
+    def _spans(self) -> list[tuple[ActionLayout, slice]]:
+        ends = zip(self.items, accumulate(item.size for item in self.items), strict=True)
+        return [(item, slice(end - item.size, end)) for item, end in ends]
 
 
 class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
@@ -246,6 +246,17 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
     def is_whole(self) -> NDArray[np.bool_]:
         return np.array([part.kind != "REAL" for part in self.parts])
 
+    def nearest(self, codes: NDArray[Any]) -> Any:
+        """Each number rounded if it is whole, and within its limits. NaN becomes the lowest."""
+        low, high, rounds = self._rounding
+        if rounds:
+            codes = np.where(self.is_whole, np.rint(codes), codes)
+        return np.fmin(np.fmax(codes, low), high)
+
+    @cached_property
+    def _rounding(self) -> tuple[NDArray[np.float64], NDArray[np.float64], bool]:
+        return self.limits[0], self.limits[1], any(part.kind == "WHOLE" for part in self.parts)
+
     def columns(self, actions: NDArray[Any]) -> NDArray[Any]:
         """Values or codes with an axis for the parts, which a single choice lacks."""
         return actions[..., None] if self.is_single_choice else actions
@@ -281,9 +292,15 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
         if self.is_single_choice:
             return self.parts[0].values[codes]
         values = np.array(codes, np.float64)
-        for at in self.choices:
+        for at in self._renumbered:
             values[..., at] = self.parts[at].values[values[..., at].astype(np.int64)]
         return values
+
+    @cached_property
+    def _renumbered(self) -> list[int]:
+        """The places of the parts whose values are not their codes."""
+        values = (part.values for part in self.parts)
+        return [at for at, own in enumerate(values) if (own != np.arange(len(own))).any()]
 
     def native(self, codes: NDArray[Any]) -> Any:
         """Of one action, or of several with a leading axis in each array."""

@@ -95,6 +95,11 @@ def test_the_ends_of_a_box_are_reached_and_not_passed(dtype):
     np.testing.assert_array_equal(ends, [box.low, box.high])
 
 
+def test_outputs_that_overflowed_still_give_an_action_within_bounds():
+    outputs = np.array([[0, 1, nan, nan], [0, 1, inf, inf], [0, 1, -inf, -inf]])
+    assert MIXED.allows(choose(MIXED, outputs)).all()
+
+
 def test_only_codes_that_the_native_type_holds_are_allowed():
     parts = ActionPart("count", "WHOLE"), ActionPart("dose", "REAL", high=0.1)
     items = ActionLayout(dtype="uint8"), ActionLayout(dtype="float32")
