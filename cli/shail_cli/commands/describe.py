@@ -7,6 +7,7 @@ from shail_protocol import REPLY_SECONDS
 from shail_protocol.errors import listing
 
 if TYPE_CHECKING:
+    from shail_protocol.actions import ActionLayout, ActionPart
     from shail_protocol.environment import Environment
 
 
@@ -32,7 +33,9 @@ def describe(
         return print_json({"environments": environments})
     grid = table("environment", "features", "actions", "")
     for found in environments:
-        grid.add_row(found.name, str(len(found.features)), str(len(found.actions)), found.about)
+        parts = found.action_parts
+        actions = _counted(len(parts), "part") if parts else str(len(found.actions))
+        grid.add_row(found.name, str(len(found.features)), actions, found.about)
     out.print(grid)
     return say("`shail describe ENV` says more.")
 
@@ -40,21 +43,38 @@ def describe(
 def _print_details(environment: Environment, options: dict[str, str]) -> None:
     from shail_cli.output import out, say, table
 
-    actions = [
-        name if name == str(number) else f"{name} ({number})"
-        for number, name in enumerate(environment.actions, environment.first_action)
-    ]
     say(f"{environment.name}: {environment.about}\n")
-    features = environment.feature_names
-    out.print(f"{len(features)} feature{'s' * (len(features) > 1)}: {listing(features, 200)}")
-    out.print(f"{len(actions)} actions: {listing(actions, 200)}")
-    say(f"An episode has at most {environment.horizon} steps.")
+    features = [f"{f.name} ({f.alias})" if f.alias else f.name for f in environment.features]
+    out.print(f"{_counted(len(features), 'feature')}: {listing(features, 200)}")
+    if environment.left_out:
+        out.print(f"Left out, since they are no numbers: {listing(environment.left_out)}")
+    space = environment.action_space
+    if space.is_single_choice:
+        out.print(f"{space.logits} actions: {_values(space.parts[0])}")
+    else:
+        out.print(
+            f"An action has {_counted(len(space.parts), 'part')}. "
+            f"A policy returns it as {_form(space.native_layout)}."
+        )
+    if environment.legal:
+        say("Some choices are illegal at times.")
+    if environment.open_ended:
+        say(
+            f"Episodes have no time limit. One that outruns {environment.horizon:,} steps is an "
+            "error, unless you give --horizon."
+        )
+    else:
+        say(f"An episode has at most {environment.horizon} steps.")
     sections = {
+        "part": [(part.name, _values(part)) for part in environment.action_parts],
         "signal": [(s.name, "score only: " * s.score_only + s.about) for s in environment.signals],
         "expert": [(expert.name, expert.about) for expert in environment.experts],
         "shaping": [(shaping.name, shaping.expression) for shaping in environment.shapings],
         "option": [
-            (f"{o.name}={options.get(o.name, o.default_value)}", o.about)
+            (
+                f"{o.name}={text}" if (text := options.get(o.name, o.default_value)) else o.name,
+                o.about,
+            )
             for o in environment.options
         ],
     }
@@ -65,3 +85,30 @@ def _print_details(environment: Environment, options: dict[str, str]) -> None:
             for row in rows:
                 grid.add_row(*row)
             out.print("", grid)
+
+
+def _values(part: ActionPart) -> str:
+    """What a file of demonstrations may hold for it."""
+    if part.choices:
+        pairs = zip(part.choices, part.values.tolist(), strict=True)
+        return listing(
+            (name if name in (str(n), f"{n:g}") else f"{name} ({n})" for name, n in pairs), 200
+        )
+    kind = "a real number" if part.kind == "REAL" else "a whole number"
+    low, high = (f"{bound + 0:.{7 if part.kind == 'REAL' else 16}g}" for bound in part.bounds)
+    if part.low is None:
+        return kind if part.high is None else f"{kind} up to {high}"
+    return f"{kind} from {low} " + ("up" if part.high is None else f"to {high}")
+
+
+def _form(layout: ActionLayout) -> str:
+    """Such as {move: float32[2], fire: int64}."""
+    if layout.kind == "TUPLE":
+        return f"({listing(map(_form, layout.items))})"
+    if layout.kind == "DICT":
+        return f"{{{listing(f'{item.key}: {_form(item)}' for item in layout.items)}}}"
+    return f"{layout.dtype}{list(layout.shape) or ''}"
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
