@@ -2,6 +2,7 @@
 
 import logging
 import time
+import traceback
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -25,7 +26,7 @@ from shail_simulator.limits import Limits
 from shail_simulator.security import Security
 from shail_simulator.service import NoEpisodeError
 
-log = logging.getLogger("shail.simulation.simulator")
+log = logging.getLogger("shail.simulator")
 
 SPARE_THREADS = 64
 """Beyond one for each open stream, to turn further calls away with."""
@@ -94,7 +95,17 @@ class Gate(grpc.ServerInterceptor):
         for call in self._open.copy():
             if (idle := time.monotonic() - call.waiting_since) > call.limits.max_idle_seconds:
                 cause = f"The client was idle for {idle:.1f} s"
-                _refuse(call, call.limits.exceeded("max_idle_seconds", cause))
+                self._refuse(call, call.limits.exceeded("max_idle_seconds", cause))
+
+    def _refuse(self, call: Call, error: ShailError) -> None:
+        code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
+        # These quote only names, limits and the client. A mask would confirm a client's guess.
+        ours = isinstance(error, UnknownNameError | LimitError)
+        text = str(error) if ours else self._security.mask(str(error))
+        if isinstance(error, UserCodeError) and self._security.mask.hides_text:
+            log.error("%s from %s failed: %r", call.method, call.peer, text)
+            text = "Its message may quote the operator's options. See the server's log."
+        _end(call, code, text[:_LONGEST_ERROR].encode(errors="replace").decode())
 
     @contextmanager
     def _attended(self, call: Call) -> Iterator[None]:
@@ -103,10 +114,11 @@ class Gate(grpc.ServerInterceptor):
         try:
             yield
         except ShailError as error:
-            _refuse(call, error)
+            self._refuse(call, error)
         except BaseException as error:
             if call.context.is_active() or not isinstance(error, grpc.RpcError):
-                log.exception("%s from %s failed", call.method, call.peer)
+                trace = self._security.mask(traceback.format_exc())
+                log.error("%s from %s failed\n%s", call.method, call.peer, trace)
                 _end(call, grpc.StatusCode.INTERNAL, f"{type(error).__name__}. See its log.")
         finally:
             self._open.remove(call)
@@ -143,11 +155,6 @@ def _converse(call: Call, handler: Any, stream: Iterator[bytes]) -> None:
     finally:
         if isgenerator(replies):
             replies.close()  # Frees its episodes and stops its work now, not when it is collected.
-
-
-def _refuse(call: Call, error: ShailError) -> None:
-    code = next(code for kind, code in _CODES.items() if isinstance(error, kind))
-    _end(call, code, str(error)[:_LONGEST_ERROR].encode(errors="replace").decode())
 
 
 def _end(call: Call, code: grpc.StatusCode, text: str) -> None:

@@ -4,6 +4,7 @@ import hmac
 import ipaddress
 import socket
 import ssl
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -11,21 +12,25 @@ import grpc
 
 from shail_protocol.channels import read_token
 from shail_protocol.errors import ShailError
+from shail_simulator.masking import Mask
 
 
 @dataclass(frozen=True)
 class Security:
     token: str = field(default="", repr=False)
     tls: grpc.ServerCredentials | None = None
+    mask: Mask = field(default_factory=Mask)
 
     @classmethod
-    def load(cls, certificate: Path | None, key: Path | None) -> Security:
+    def load(
+        cls, certificate: Path | None, key: Path | None, secrets: Iterable[str] = ()
+    ) -> Security:
         """From these PEM files, if any, and the token in SHAIL_TOKEN, if that is set."""
         if certificate and key:
-            return cls(read_token(), _read_credentials(certificate, key))
+            return cls(read_token(), _read_credentials(certificate, key), Mask(secrets))
         if certificate or key:
             raise ShailError("TLS needs a certificate and its key. Give --tls-cert and --tls-key.")
-        return cls(read_token())
+        return cls(read_token(), None, Mask(secrets))
 
     def admits(self, context: grpc.ServicerContext) -> bool:
         if not self.token:

@@ -7,11 +7,12 @@ from typing import Annotated
 from typer import Argument, Option
 
 from shail_cli.options import EnvOptions, parse_pairs
+from shail_protocol.errors import ShailError
 from shail_simulator.limits import Limits
 
 _GRACE_SECONDS = 2
 
-log = logging.getLogger("shail.simulation.simulator")
+log = logging.getLogger("shail.simulator")
 
 
 def serve(
@@ -63,12 +64,18 @@ def serve(
     from shail_simulator.security import Security
     from shail_simulator.server import start_server
 
-    security = Security.load(tls_cert, tls_key)
+    options = parse_pairs("--env-option", env_option)
+    security = Security.load(tls_cert, tls_key, secrets=options.values())
     limits = Limits(max_message_bytes, max_batch, max_call_steps, max_streams, max_idle_seconds)
-    builders = find_builders(envs or [], parse_pairs("--env-option", env_option))
-    if metrics_port is not None:
-        log.info("Metrics are at %s", show_metrics(metrics_host, metrics_port))
-    server, address = start_server(builders, host, port, insecure, limits=limits, security=security)
+    try:
+        builders = find_builders(envs or [], options)
+        if metrics_port is not None:
+            log.info("Metrics are at %s", show_metrics(metrics_host, metrics_port))
+        server, address = start_server(
+            builders, host, port, insecure, limits=limits, security=security
+        )
+    except ShailError as error:  # A service's standard error is its log.
+        raise ShailError(security.mask(str(error))) from None
     try:
         tls, token = ("on" if given else "off" for given in (security.tls, security.token))
         log.info("Listening on %s with TLS %s, token %s, %s", address, tls, token, limits)
