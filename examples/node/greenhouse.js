@@ -2,26 +2,32 @@
 
 const STEPS_A_DAY = 96;
 const [HEAT, WAIT, VENT] = [0, 1, 2];
+const [SHUT, OPEN] = [0, 1];
 
-/** The `Environment` message that `Describe` sends. */
-export const environment = {
-  name: "greenhouse",
-  about: "Heat and vent a greenhouse through a day of random weather.",
+/** What the `Environment` messages of both greenhouses share. */
+const common = {
   features: [{ name: "inside" }, { name: "outside" }, { name: "sun", low: 0, high: 1 }],
-  actions: ["heat", "wait", "vent"],
   signals: [
     { name: "stress", about: "degrees below 15 or above 27" },
-    { name: "fuel", about: "1 while the heater burns" },
+    { name: "fuel", about: "1 while the heater burns at full power" },
     { name: "profit", about: "the plants' growth, less the cost of fuel", score_only: true },
   ],
   horizon: STEPS_A_DAY,
   max_batch: 1024,
-  experts: [{ name: "grower", about: "heats below 19 degrees, vents above 23", score: "profit" }],
   shapings: [{ name: "no_stress", expression: "-stress" }],
 };
 
 /** One episode. It starts at a random time of day, and the seed fixes its weather. */
-export class Greenhouse {
+class Greenhouse {
+  /** The message that `Describe` sends. */
+  static environment = {
+    ...common,
+    name: "greenhouse",
+    about: "Heat and vent a greenhouse through a day of random weather.",
+    actions: ["heat", "wait", "vent"],
+    experts: [{ name: "grower", about: "heats below 19 degrees, vents above 23", score: "profit" }],
+  };
+
   signals = { stress: 0, fuel: 0, profit: 0 };
 
   constructor(seed) {
@@ -55,8 +61,11 @@ export class Greenhouse {
 
   /** Takes an action, and says whether the task has ended. This one runs until the horizon. */
   step(action) {
-    const leak = action === VENT ? 0.25 : 0.08;
-    const fuel = action === HEAT ? 1 : 0;
+    return this.advance(action === HEAT ? 1 : 0, action === VENT);
+  }
+
+  advance(fuel, venting) {
+    const leak = venting ? 0.25 : 0.08;
     const draught = this.random() - 0.5;
     this.inside += leak * (this.outside - this.inside) + 2.5 * this.sun + 2 * fuel + draught;
     this.clock += 1;
@@ -67,6 +76,32 @@ export class Greenhouse {
     return false;
   }
 }
+
+/** The same house, with a heater that can be turned down. An action is [power, window]. */
+class DialGreenhouse extends Greenhouse {
+  static environment = {
+    ...common,
+    name: "greenhouse-dial",
+    about: "Set a greenhouse's heater to any power, and open or shut its window.",
+    action_parts: [
+      { name: "power", kind: "REAL", low: 0, high: 1 },
+      { name: "window", kind: "CHOICE", choices: ["shut", "open"] },
+    ],
+    experts: [{ name: "grower", about: "heats towards 21 degrees, vents above 23", score: "profit" }],
+  };
+
+  get advice() {
+    const power = Math.min(Math.max((21 - this.inside) / 3, 0), 1);
+    return [power, this.inside > 23 ? OPEN : SHUT];
+  }
+
+  step([power, window]) {
+    return this.advance(power, window === OPEN);
+  }
+}
+
+/** What server.js hosts. */
+export const tasks = [Greenhouse, DialGreenhouse];
 
 /** Numbers in [0, 1) from a 64-bit seed, since `Math.random` takes none. */
 function splitMix64(seed) {

@@ -1,4 +1,4 @@
-// `Describe` and `Play` of simulator.proto, for the task in greenhouse.js.
+// `Describe` and `Play` of simulator.proto, for the tasks in greenhouse.js.
 //
 //   node server.js [--host 127.0.0.1] [--port 50052] [--proto simulator.proto]
 
@@ -6,7 +6,7 @@ import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import grpc from "@grpc/grpc-js";
 import protoLoader from "@grpc/proto-loader";
-import { environment, Greenhouse } from "./greenhouse.js";
+import { tasks } from "./greenhouse.js";
 
 const { NOT_FOUND, INVALID_ARGUMENT, FAILED_PRECONDITION, RESOURCE_EXHAUSTED } = grpc.status;
 const [RUNNING, TERMINATED, TRUNCATED] = [0, 1, 2];
@@ -22,15 +22,25 @@ function requireKnown(kind, name, known) {
   }
 }
 
+const names = (things) => things.map((thing) => thing.name);
+const environments = tasks.map((task) => task.environment);
+
+function findTask(name) {
+  requireKnown("environment", name, names(environments));
+  return tasks.find((task) => task.environment.name === name);
+}
+
 // Arrays. Typed arrays have the machine's byte order: little-endian on x86 and ARM, as on the wire.
 
 const TYPES = {
   FLOAT64: Float64Array,
+  FLOAT32: Float32Array,
   INT64: BigInt64Array,
   INT32: Int32Array,
   UINT64: BigUint64Array,
   UINT8: Uint8Array,
 };
+const INTEGERS = ["INT32", "INT64", "UINT64", "UINT8"];
 
 /** An `Array` message from a list of numbers, or from a list of rows. */
 function pack(dtype, rows) {
@@ -38,17 +48,43 @@ function pack(dtype, rows) {
   return { dtype, shape, data: Buffer.from(TYPES[dtype].from(rows.flat()).buffer) };
 }
 
-/** The numbers of an `Array` message with one axis. */
-function unpack(array, name, dtypes) {
+/** The numbers of an `Array` message as one list. Its shape is [n, ...rowShape]. */
+function unpack(array, name, dtypes, rowShape = []) {
   const { dtype, shape, data } = array ?? {};
   if (!dtypes.includes(dtype)) {
     refuse(INVALID_ARGUMENT, `${name} holds ${dtype}. Send ${dtypes.join(" or ")}.`);
   }
-  const size = shape[0] * TYPES[dtype].BYTES_PER_ELEMENT;
-  if (shape.length !== 1 || !size || data.length !== size) {
-    refuse(INVALID_ARGUMENT, `${name} has ${data.length} bytes for shape [${shape}]. Send a list.`);
+  const size = shape.reduce((a, b) => a * b, TYPES[dtype].BYTES_PER_ELEMENT);
+  if (`${shape}` !== `${[shape[0] || 1, ...rowShape]}` || data.length !== size) {
+    const found = `${data.length} bytes for shape [${shape}]`;
+    refuse(INVALID_ARGUMENT, `${name} has ${found}. Send the shape [${["n", ...rowShape]}].`);
   }
   return Array.from(new TYPES[dtype](Uint8Array.from(data).buffer));
+}
+
+// Actions
+
+/** For each episode: the index of its choice, or else a list with a number for each part. */
+function readActions(array, { actions, action_parts: parts }) {
+  if (!parts) {
+    const indices = unpack(array, "actions", INTEGERS).map(Number);
+    indices.forEach((index) => requireAllowed(index, { name: "action", choices: actions }));
+    return indices;
+  }
+  const codes = unpack(array, "actions", Object.keys(TYPES), [parts.length]).map(Number);
+  codes.forEach((code, at) => requireAllowed(code, parts[at % parts.length]));
+  return Array.from({ length: array.shape[0] }, (_, row) =>
+    codes.slice(row * parts.length, (row + 1) * parts.length),
+  );
+}
+
+function requireAllowed(code, { name, kind, choices, low = -Infinity, high = Infinity }) {
+  if (choices) [low, high] = [0, choices.length - 1];
+  const isOfKind = kind === "REAL" ? Number.isFinite : Number.isInteger;
+  if (!(isOfKind(code) && low <= code && code <= high)) {
+    const wanted = kind === "REAL" ? "a number" : "a whole number";
+    refuse(INVALID_ARGUMENT, `${name} is ${code}. Send ${wanted} from ${low} to ${high}.`);
+  }
 }
 
 // Episodes
@@ -56,9 +92,9 @@ function unpack(array, name, dtypes) {
 /** The episodes of one reset. They step together, and each leaves once it has ended. */
 class Batch {
   constructor(request) {
-    const names = (things) => things.map((thing) => thing.name);
+    const Task = findTask(request.environment);
+    const environment = (this.environment = Task.environment);
     const columns = ["features", ...names(environment.signals)];
-    requireKnown("environment", request.environment, [environment.name]);
     Object.keys(request.options).forEach((key) => requireKnown("option", key, []));
     if (request.expert) {
       requireKnown("expert", request.expert, names(environment.experts));
@@ -72,14 +108,13 @@ class Batch {
 
     this.columns = new Set(request.columns);
     this.stepsLeft = Math.min(request.horizon || Infinity, environment.horizon);
-    this.running = seeds.map((seed) => new Greenhouse(seed));
+    this.running = seeds.map((seed) => new Task(seed));
   }
 
   step(array) {
-    const actions = unpack(array, "actions", ["INT32", "INT64", "UINT64", "UINT8"]).map(Number);
-    const [rows, last] = [this.running.length, environment.actions.length - 1];
-    if (actions.length !== rows || actions.some((action) => action < 0 || action > last)) {
-      refuse(INVALID_ARGUMENT, `Send an action from 0 to ${last} for each of ${rows} episodes.`);
+    const actions = readActions(array, this.environment);
+    if (actions.length !== this.running.length) {
+      refuse(INVALID_ARGUMENT, `Send one action for each of ${this.running.length} episodes.`);
     }
     this.stepsLeft -= 1;
     const otherwise = this.stepsLeft ? RUNNING : TRUNCATED;
@@ -93,7 +128,8 @@ class Batch {
     const columns = {};
     for (const name of this.columns) {
       const rows = this.running.map((episode) => episode.signals[name] ?? episode[name]);
-      columns[name] = pack(name === "advice" ? "INT32" : "FLOAT64", rows);
+      const isIndex = name === "advice" && !this.environment.action_parts;
+      columns[name] = pack(isIndex ? "INT32" : "FLOAT64", rows);
     }
     this.running = this.running.filter((_, row) => endings[row] === RUNNING);
     return { columns, endings: pack("UINT8", endings) };
@@ -104,8 +140,12 @@ class Batch {
 
 function Describe({ request }, reply) {
   try {
-    requireKnown("environment", request.environment || environment.name, [environment.name]);
-    reply(null, { protocol_version: 1, environments: [environment] });
+    const asked = request.environment ? [findTask(request.environment).environment] : environments;
+    const usable = asked.filter((environment) => request.revision || !environment.action_parts);
+    if (!usable.length) {
+      refuse(INVALID_ARGUMENT, "This client is too old for actions with parts. Upgrade shail.");
+    }
+    reply(null, { protocol_version: 1, revision: 1, environments: usable });
   } catch (error) {
     reply(error);
   }
@@ -149,6 +189,6 @@ server.bindAsync(`${host}:${flags.port}`, grpc.ServerCredentials.createInsecure(
     console.error(`Cannot listen on ${host}:${flags.port}. Choose another --port. ${error.message}`);
     process.exit(1);
   }
-  console.log(`Serving ${environment.name} on ${host}:${port}`);
+  console.log(`Serving ${names(environments).join(", ")} on ${host}:${port}`);
 });
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(0));
