@@ -25,6 +25,8 @@ from shail_protocol.watchdog import Tick, no_tick
 
 RETURN_SECONDS = 20.0
 """How long a client waits for a simulator that went away, unless its timeout is shorter."""
+_LEEWAY = 3
+"""How many times as long as the simulator expects a step may take, as on a busy machine."""
 
 
 class Client:
@@ -45,6 +47,7 @@ class Client:
         self._replies = Replies(address, timeout)
         self.revision = REVISION
         """Of the protocol, as the simulator gave it with its last description."""
+        self._seconds_a_step: dict[str, float] = {}
 
     def close(self) -> None:
         self._replies.close()
@@ -62,6 +65,7 @@ class Client:
         request = pb.DescribeRequest(environment=name, options=options, revision=REVISION)
         reply = self._first_reply(request)
         self.revision = reply.revision
+        self._seconds_a_step |= {name: s for name, s in reply.seconds_a_step.items() if s > 0}
         with self._replies.checked("its description"):
             if reply.protocol_version != PROTOCOL_VERSION:
                 raise ShailError(
@@ -112,8 +116,9 @@ class Client:
         """A stream of its own. `tick` hears only of waiting: the caller counts the steps."""
         requests: SimpleQueue[pb.PlayRequest | None] = SimpleQueue()
         call = self._stub.Play(iter(requests.get, None), metadata=self.access.metadata)
+        seconds_a_row = min(_LEEWAY * self._seconds_a_step.get(environment.name, 0), self.timeout)
         try:
-            yield PlayStream(self._replies, environment, requests, call, tick)
+            yield PlayStream(self._replies, environment, requests, call, tick, seconds_a_row)
         finally:
             requests.put(None)
             call.cancel()

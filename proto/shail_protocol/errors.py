@@ -24,16 +24,16 @@ class LimitError(ShailError):
     """More than a stated limit allows."""
 
 
-class NoRolloutError(ShailError):
-    """A rollout that the environment does not offer."""
-
-
 class UserCodeError(ShailError):
     """An exception in code that the user supplied."""
 
 
 class SimulatorError(ShailError):
     """The simulator is out of reach, refused a call, or broke the protocol."""
+
+
+class NoRolloutError(SimulatorError):
+    """A rollout that the environment does not offer, or cannot finish. `Play` may still work."""
 
 
 class OldSimulatorError(SimulatorError):

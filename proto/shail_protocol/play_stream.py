@@ -29,9 +29,11 @@ class PlayStream:
         requests: SimpleQueue[pb.PlayRequest | None],
         call: Any,
         tick: Tick,
+        seconds_a_row: float,
     ) -> None:
         self._replies, self.environment = replies, environment
         self._requests, self._call, self._tick = requests, call, tick
+        self._seconds_a_row = seconds_a_row
         self._columns: tuple[str, ...] = ()
         self._time = self._horizon = self._rows = 0
 
@@ -55,7 +57,7 @@ class PlayStream:
 
     def receive(self) -> Report:
         what = f"step {self._time}" if self._time else "a reset"
-        reply = self._replies.next(self._call, what, self._tick)
+        reply = self._replies.next(self._call, what, self._tick, self._rows * self._seconds_a_row)
         with self._replies.checked(what):
             report = messages.read_report(reply, self.environment, self._columns, self._rows)
             if self._time == 0 and (report.endings != RUNNING).any():

@@ -6,7 +6,7 @@ from typing import Any
 
 import grpc
 
-from shail_protocol.errors import ShailError, SimulatorError
+from shail_protocol.errors import NoRolloutError, ShailError, SimulatorError
 from shail_protocol.retries import SimulatorLost
 from shail_protocol.watchdog import Overdue, Tick, Watchdog
 
@@ -15,14 +15,15 @@ class Replies:
     """Those of one address. `what` always names the thing awaited, such as "a rollout"."""
 
     def __init__(self, address: str, timeout: float) -> None:
-        self._address, self._timeout, self._watchdog = address, timeout, Watchdog(timeout)
+        self._address, self._timeout, self._watchdog = address, timeout, Watchdog()
 
     def close(self) -> None:
         self._watchdog.close()
 
-    def next(self, call: Any, what: str, tick: Tick) -> Any:
+    def next(self, call: Any, what: str, tick: Tick, work_seconds: float = 0) -> Any:
+        """`work_seconds` is what the reply is known to take, and does not count as silence."""
         try:
-            reply = self._watchdog.next_reply(call, tick)
+            reply = self._watchdog.next_reply(call, self._timeout + work_seconds, tick)
         except (Overdue, grpc.RpcError) as error:
             raise self.explain(error, what) from None
         if reply is None:
@@ -69,7 +70,8 @@ class Replies:
             text = f"The environment failed in {what}. {details}"
         else:
             text = f"{simulator} failed in {what} ({code.name}). {details}"
-        return SimulatorError(text)
+        use_play = code == grpc.StatusCode.UNIMPLEMENTED and what == "a rollout"
+        return NoRolloutError(text) if use_play else SimulatorError(text)
 
 
 def explain_silence(address: str, cause: str, tls: bool) -> str:

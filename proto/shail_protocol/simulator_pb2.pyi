@@ -14,15 +14,27 @@ as an Array with one row for each state reported:
   features    (features,)  what a policy sees of the state
   <signal>    ()           a number about the step that led to the state, or 0
                            for the first state of an episode
-  legal       (actions,)   where Environment.legal says so: 1 for each action
-                           allowed now. A running episode has at least one
-  advice      ()           the action that the episodes' expert would take now
+  legal       (choices,)   where Environment.legal says so: 1 for each choice
+                           allowed now, part after part. In a running episode,
+                           every part that has choices has at least one
+  advice      an action's  the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
-A column may have any DType that holds its values, but `advice` is integers.
-All values are finite, and no array is empty.
+A column may have any DType that holds its values. All values are finite, and
+no array is empty.
 
-ACTIONS on the wire are indices into Environment.actions, counted from 0.
+ACTIONS. A single choice is its index into Environment.actions, counted from 0:
+n of them are integers (n,). Any other action has a number for each of
+Environment.action_parts, where a choice is again its index: n of them are
+(n, parts), of any DType. Refuse a number beyond its bounds, and a fraction for
+a part that is not REAL.
+
+REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
+no revision has revision 0. Revision 1 added every field of Environment from
+action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
+LinearPolicies.spreads and layers.
+Protobuf ignores unknown fields, so a client sends only what a description
+offers, and a server shows a client of revision 0 no environment with parts.
 
 SIZES. Messages stay under gRPC's default limit of 4 MiB. Clients split their
 requests to fit, and `Rollout` replies come in chunks.
@@ -34,7 +46,8 @@ remedy. An error ends its own call and nothing else.
   INVALID_ARGUMENT     a wrong shape, type, action, weight or option value
   FAILED_PRECONDITION  a step with no episode running
   RESOURCE_EXHAUSTED   more episodes, bytes or calls than the server allows
-  UNIMPLEMENTED        `Rollout`, where the environment does not offer it
+  UNIMPLEMENTED        `Rollout`, where the environment does not offer it, or
+                       part-way, for an episode too long for one reply
   ABORTED              the environment's own code failed
   UNAUTHENTICATED      a missing or wrong token
 
@@ -186,7 +199,10 @@ class DescribeRequest(_message.Message):
     environment: _builtins.str
     """Describe only this environment. Empty means all of them."""
     revision: _builtins.int
-    """The revision that the client knows."""
+    """The revision that the client knows: 1 for this file. If it is 0, leave out
+    the environments with action_parts, and if none remains, answer with
+    INVALID_ARGUMENT and say that the client is too old.
+    """
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
         """Describe that environment as it is under these options, which may change its
@@ -212,25 +228,55 @@ Global___DescribeRequest: _TypeAlias = DescribeRequest  # noqa: Y015
 class DescribeReply(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    @_typing.final
+    class SecondsAStepEntry(_message.Message):
+        DESCRIPTOR: _descriptor.Descriptor
+
+        KEY_FIELD_NUMBER: _builtins.int
+        VALUE_FIELD_NUMBER: _builtins.int
+        key: _builtins.str
+        value: _builtins.float
+        def __init__(
+            self,
+            *,
+            key: _builtins.str = ...,
+            value: _builtins.float = ...,
+        ) -> None: ...
+        _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+        def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+        _ClearFieldArgType: _TypeAlias = _typing.Literal["key", b"key", "value", b"value"]  # noqa: Y015
+        def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+        def WhichOneof(self, oneof_group: _Never) -> None: ...
+
     PROTOCOL_VERSION_FIELD_NUMBER: _builtins.int
     ENVIRONMENTS_FIELD_NUMBER: _builtins.int
     REVISION_FIELD_NUMBER: _builtins.int
+    SECONDS_A_STEP_FIELD_NUMBER: _builtins.int
     protocol_version: _builtins.int
     """1, for the protocol in this file."""
     revision: _builtins.int
-    """The revision that the server knows."""
+    """The revision that the server knows: 1 for this file. By this a client tells a
+    server that is too old for something from one that does not offer it.
+    """
     @_builtins.property
     def environments(self) -> _containers.RepeatedCompositeFieldContainer[Global___Environment]: ...
+    @_builtins.property
+    def seconds_a_step(self) -> _containers.ScalarMap[_builtins.str, _builtins.float]:
+        """Optional, by environment: about how long one episode takes over a step. A
+        client then waits that much longer for each episode of a batch in `Play`.
+        """
+
     def __init__(
         self,
         *,
         protocol_version: _builtins.int = ...,
         environments: _abc.Iterable[Global___Environment] | None = ...,
         revision: _builtins.int = ...,
+        seconds_a_step: _abc.Mapping[_builtins.str, _builtins.float] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["environments", b"environments", "protocol_version", b"protocol_version", "revision", b"revision"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["environments", b"environments", "protocol_version", b"protocol_version", "revision", b"revision", "seconds_a_step", b"seconds_a_step"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -269,8 +315,8 @@ class Environment(_message.Message):
     about: _builtins.str
     """One sentence for people."""
     first_action: _builtins.int
-    """The number that users know the first action by. Files and saved policies
-    count from it. The wire always counts from 0.
+    """The number that users know the first action by. Files, expressions and saved
+    policies count from it. The wire always counts from 0.
     """
     horizon: _builtins.int
     """The most steps that an episode takes. At least 1."""
@@ -286,12 +332,14 @@ class Environment(_message.Message):
     score: _builtins.str
     """The signal to report as the score where no expert gives one, or empty."""
     legal: _builtins.bool
-    """Whether some actions are illegal at times. The `legal` column then says which.
+    """Whether some choices are illegal at times. The `legal` column then says which.
     Learners never send an illegal action, and a server may refuse one.
     """
     idle_action: _builtins.str
     cheap_steps: _builtins.bool
-    """Steps take so little time that a learner should spend them, not thought."""
+    """Steps take next to no time, so a learner should take more of them rather than
+    compute much for each.
+    """
     open_ended: _builtins.bool
     """The task has no time limit, and `horizon` is only a limit for safety. A
     request may set a longer one.
@@ -312,7 +360,9 @@ class Environment(_message.Message):
 
     @_builtins.property
     def actions(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """The names of the actions: at least two, all different."""
+        """Where the action is a single choice, the names of the choices: at least two,
+        all different. Users know one that is named by a number as that number.
+        """
 
     @_builtins.property
     def options(self) -> _containers.RepeatedCompositeFieldContainer[Global___Option]: ...
@@ -330,10 +380,14 @@ class Environment(_message.Message):
 
     @_builtins.property
     def action_parts(self) -> _containers.RepeatedCompositeFieldContainer[Global___ActionPart]:
-        """For any action but a single choice: its parts. `actions` is then empty."""
+        """For any action but a single choice: its parts, 1 to 1,000 of them. `actions`,
+        `keys` and `idle_action` are then empty.
+        """
 
     @_builtins.property
-    def action_layout(self) -> Global___ActionLayout: ...
+    def action_layout(self) -> Global___ActionLayout:
+        """Optional, and only with action_parts."""
+
     @_builtins.property
     def rollout_policies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """What `Rollout` takes besides linear policies: "network"."""
@@ -396,12 +450,14 @@ class ActionPart(_message.Message):
         CHOICE: ActionPart._Kind.ValueType  # 0
         """One of `choices`, sent as its index."""
         WHOLE: ActionPart._Kind.ValueType  # 1
+        """A whole quantity, such as a count of items."""
         REAL: ActionPart._Kind.ValueType  # 2
 
     class Kind(_Kind, metaclass=_KindEnumTypeWrapper): ...
     CHOICE: ActionPart.Kind.ValueType  # 0
     """One of `choices`, sent as its index."""
     WHOLE: ActionPart.Kind.ValueType  # 1
+    """A whole quantity, such as a count of items."""
     REAL: ActionPart.Kind.ValueType  # 2
 
     NAME_FIELD_NUMBER: _builtins.int
@@ -415,7 +471,9 @@ class ActionPart(_message.Message):
     first: _builtins.int
     """As Environment.first_action."""
     low: _builtins.float
-    """The bounds of a number, where it has any."""
+    """The bounds of a number, where it has any. Both are allowed. A WHOLE number
+    also lies within 2^53 of 0.
+    """
     high: _builtins.float
     @_builtins.property
     def choices(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
@@ -448,6 +506,8 @@ Global___ActionPart: _TypeAlias = ActionPart  # noqa: Y015
 class ActionLayout(_message.Message):
     """How a deployed policy hands over an action, from the parts in their order.
     Without it, a lone part is a number, and several are a map by their names.
+    Its arrays hold as many numbers as there are parts. It is at most 8 levels
+    deep, and an array has at most 8 axes. It changes nothing on the wire.
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -541,7 +601,9 @@ class Feature(_message.Message):
     """Bounds, where they are known."""
     high: _builtins.float
     alias: _builtins.str
-    """A second name that works too, such as "obs3"."""
+    """A second name that works too, such as "obs3". Where it is also the name of
+    something else, that name wins.
+    """
     @_builtins.property
     def categories(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]: ...
     @_builtins.property
@@ -616,6 +678,7 @@ class Option(_message.Message):
     name: _builtins.str
     about: _builtins.str
     default_value: _builtins.str
+    """Every client sees this. Leave it empty where the operator set the value."""
     def __init__(
         self,
         *,
@@ -673,7 +736,9 @@ class Shaping(_message.Message):
     EXPRESSION_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     expression: _builtins.str
-    """Arithmetic over signals, features and `action`: "-10*collision - shoulder"."""
+    """Arithmetic over signals, features, and `action` or its parts:
+    "-10*collision - shoulder".
+    """
     def __init__(
         self,
         *,
@@ -725,7 +790,7 @@ class Episodes(_message.Message):
     split: Global___Split.ValueType
     horizon: _builtins.int
     """Truncate episodes after this many steps, if that is before the environment's
-    own horizon. 0 means its own.
+    own horizon or the environment is open_ended. 0 means its own.
     """
     expert: _builtins.str
     """The expert that gives the `advice` column, or empty."""
@@ -776,8 +841,9 @@ class PlayRequest(_message.Message):
     def reset(self) -> Global___Episodes: ...
     @_builtins.property
     def actions(self) -> Global___Array:
-        """Integers (running,), which shail sends as INT32: an action for each episode
-        that is still running, in the order of the seeds.
+        """An action for each episode that is still running, in the order of the seeds.
+        shail sends single choices as INT32 (running,), and any other actions as
+        FLOAT64 (running, parts).
         """
 
     def __init__(
@@ -883,23 +949,35 @@ Global___RolloutRequest: _TypeAlias = RolloutRequest  # noqa: Y015
 
 @_typing.final
 class LinearPolicies(_message.Message):
-    """In a state with features f, the logit of action a is, in float64,
+    """A policy's outputs are a logit for each choice, part after part, and then one
+    for each part that is a number. A single choice counts as one part. In a state
+    with features f, output a is, in float64,
 
       weights[a][0]*f[0] + ... + weights[a][d-1]*f[d-1] + weights[a][d].
 
-    Illegal actions are left out. Learners play environments with categorical
+    Illegal choices are left out. Learners play environments with categorical
     features through `Play`.
 
-    A greedy policy takes the largest logit, and the lowest action of a tie.
+    A greedy policy takes each part's largest logit, and the lowest choice of a
+    tie. For a number it takes the output.
 
-    A sampling policy takes the lowest action a for which p[0] + ... + p[a] > u,
-    where p is the softmax of the logits. At step t (the first is 0) u is output
-    number t of SplitMix64 started at the episode's seed. In unsigned 64 bits:
+    A sampling policy draws part k at step t (both from 0) with i = t * parts + k.
+    It takes the lowest choice a for which p[0] + ... + p[a] > u(i), where p is the
+    softmax of the part's logits. For a number it takes
 
-      z = seed + (t + 1) * 0x9E3779B97F4A7C15
+      output + spread * sqrt(-2 * log(1 - u(i))) * cos(2 * pi * u(i + 2^48)).
+
+    Either policy then rounds a WHOLE number, with halves to even, and clips every
+    number to its bounds. Where action_layout gives a dtype, the bounds first move
+    inwards to the nearest numbers that the dtype holds.
+
+    u(i) is output number i of SplitMix64 started at the episode's seed. In unsigned
+    64 bits:
+
+      z = seed + (i + 1) * 0x9E3779B97F4A7C15
       z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9
       z = (z ^ (z >> 27)) * 0x94D049BB133111EB
-      u = ((z ^ (z >> 31)) >> 11) / 2^53
+      u(i) = ((z ^ (z >> 31)) >> 11) / 2^53
     """
 
     DESCRIPTOR: _descriptor.Descriptor
@@ -912,7 +990,7 @@ class LinearPolicies(_message.Message):
     sample: _builtins.bool
     @_builtins.property
     def weights(self) -> Global___Array:
-        """Floats (policies, actions, features + 1)."""
+        """Floats (policies, outputs, features + 1)."""
 
     @_builtins.property
     def players(self) -> Global___Array:
@@ -927,8 +1005,9 @@ class LinearPolicies(_message.Message):
     @_builtins.property
     def layers(self) -> _containers.RepeatedCompositeFieldContainer[Global___Layer]:
         """A network from the features to the outputs, with max(x, 0) between its
-        layers. Its outputs are added to those of every policy. Send it only where
-        Environment.rollout_policies has "network": any other server ignores it.
+        layers, of which there are at most 16. Its outputs are added to those of every
+        policy. Send it only where Environment.rollout_policies has "network": any
+        other server refuses it with UNIMPLEMENTED or, at revision 0, ignores it.
         """
 
     def __init__(
@@ -1025,7 +1104,7 @@ class RolloutReply(_message.Message):
 
     @_builtins.property
     def actions(self) -> Global___Array:
-        """Integers, episode after episode: the action of each step. Absent with `totals`."""
+        """Episode after episode, the action of each step. Absent with `totals`."""
 
     def __init__(
         self,

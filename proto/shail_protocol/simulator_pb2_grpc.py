@@ -73,7 +73,7 @@ class SimulatorServicer:
         raise NotImplementedError('Method not implemented!')
 
     def Rollout(self, request, context):
-        """Optional. Plays whole episodes under linear policies or an expert. The result
+        """Optional. Plays whole episodes under given policies or an expert. The result
         is what `Play` would give for the same seeds and the same actions.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)

@@ -14,15 +14,27 @@ as an Array with one row for each state reported:
   features    (features,)  what a policy sees of the state
   <signal>    ()           a number about the step that led to the state, or 0
                            for the first state of an episode
-  legal       (actions,)   where Environment.legal says so: 1 for each action
-                           allowed now. A running episode has at least one
-  advice      ()           the action that the episodes' expert would take now
+  legal       (choices,)   where Environment.legal says so: 1 for each choice
+                           allowed now, part after part. In a running episode,
+                           every part that has choices has at least one
+  advice      an action's  the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
-A column may have any DType that holds its values, but `advice` is integers.
-All values are finite, and no array is empty.
+A column may have any DType that holds its values. All values are finite, and
+no array is empty.
 
-ACTIONS on the wire are indices into Environment.actions, counted from 0.
+ACTIONS. A single choice is its index into Environment.actions, counted from 0:
+n of them are integers (n,). Any other action has a number for each of
+Environment.action_parts, where a choice is again its index: n of them are
+(n, parts), of any DType. Refuse a number beyond its bounds, and a fraction for
+a part that is not REAL.
+
+REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
+no revision has revision 0. Revision 1 added every field of Environment from
+action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
+LinearPolicies.spreads and layers.
+Protobuf ignores unknown fields, so a client sends only what a description
+offers, and a server shows a client of revision 0 no environment with parts.
 
 SIZES. Messages stay under gRPC's default limit of 4 MiB. Clients split their
 requests to fit, and `Rollout` replies come in chunks.
@@ -34,7 +46,8 @@ remedy. An error ends its own call and nothing else.
   INVALID_ARGUMENT     a wrong shape, type, action, weight or option value
   FAILED_PRECONDITION  a step with no episode running
   RESOURCE_EXHAUSTED   more episodes, bytes or calls than the server allows
-  UNIMPLEMENTED        `Rollout`, where the environment does not offer it
+  UNIMPLEMENTED        `Rollout`, where the environment does not offer it, or
+                       part-way, for an episode too long for one reply
   ABORTED              the environment's own code failed
   UNAUTHENTICATED      a missing or wrong token
 
@@ -62,7 +75,7 @@ class SimulatorStub:
     before you have noticed that.
     """
     Rollout: _grpc.UnaryStreamMultiCallable[_simulator_pb2.RolloutRequest, _simulator_pb2.RolloutReply]
-    """Optional. Plays whole episodes under linear policies or an expert. The result
+    """Optional. Plays whole episodes under given policies or an expert. The result
     is what `Play` would give for the same seeds and the same actions.
     """
 
@@ -94,7 +107,7 @@ class SimulatorServicer(metaclass=_abc_1.ABCMeta):
         request: _simulator_pb2.RolloutRequest,
         context: _grpc.ServicerContext,
     ) -> _abc.Iterator[_simulator_pb2.RolloutReply]:
-        """Optional. Plays whole episodes under linear policies or an expert. The result
+        """Optional. Plays whole episodes under given policies or an expert. The result
         is what `Play` would give for the same seeds and the same actions.
         """
 

@@ -25,8 +25,8 @@ class Overdue(Exception):
 class Watchdog:
     """One thread that cancels the calls that have been waited for too long."""
 
-    def __init__(self, timeout: float) -> None:
-        self._timeout, self._lock, self._closed = timeout, Lock(), Event()
+    def __init__(self) -> None:
+        self._lock, self._closed = Lock(), Event()
         self._waits: dict[Any, tuple[float, Tick]] = {}
         self._verdicts: dict[Any, BaseException] = {}
         self._clock = 0.0
@@ -35,9 +35,9 @@ class Watchdog:
     def close(self) -> None:
         self._closed.set()
 
-    def next_reply(self, call: Any, tick: Tick) -> Any:
+    def next_reply(self, call: Any, seconds: float, tick: Tick) -> Any:
         """None at the end of the stream. Raises `Overdue`, what `tick` raises, or gRPC's error."""
-        self._waits[call] = self._clock + _ROUND_SECONDS + self._timeout, tick
+        self._waits[call] = self._clock + _ROUND_SECONDS + seconds, tick
         try:
             return next(call, None)
         finally:

@@ -23,7 +23,7 @@ from shail_simulator import metrics
 from shail_simulator.limits import Limits
 from shail_simulator.world import Builder, RolloutWorld, World
 
-log = logging.getLogger("shail.simulation.simulator")
+log = logging.getLogger("shail.simulator")
 
 _THREADS = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _OPTION_CHARACTERS = 2**16
@@ -51,17 +51,16 @@ class Service(SimulatorServicer):
         self, request: pb.DescribeRequest, context: grpc.ServicerContext
     ) -> pb.DescribeReply:
         names = [request.environment] if request.environment else self._builders
-        described = [self._describe(self.world(name, request.options)) for name in names]
-        if not request.revision:  # Such a client would take parts for a broken description.
-            described = [found for found in described if not found.action_parts]
-            if not described:
-                raise ShailError(
-                    f"This client is too old for {listing(names)}, where an action is more than "
-                    f"one choice. Upgrade shail, or set DescribeRequest.revision to {REVISION}."
-                )
+        worlds = {name: self.world(name, request.options) for name in names}
+        described = [self._describe(world) for world in worlds.values()]
+        if not request.revision:
+            described = _for_revision_0(described)
         log.info("Described %s to %s", listing(names), context.peer())
         return pb.DescribeReply(
-            protocol_version=PROTOCOL_VERSION, revision=REVISION, environments=described
+            protocol_version=PROTOCOL_VERSION,
+            revision=REVISION,
+            environments=described,
+            seconds_a_step={name: getattr(w, "seconds_a_step", 0) for name, w in worlds.items()},
         )
 
     def Play(
@@ -158,6 +157,25 @@ class Service(SimulatorServicer):
     def _read(self, message: pb.Episodes, world: World) -> Episodes:
         self._limits.require("max_batch", len(message.seeds.data) // 8, "episodes")
         return messages.read_episodes(message, world.environment)
+
+
+def _for_revision_0(described: list[pb.Environment]) -> list[pb.Environment]:
+    """Such a client knows features by their aliases, and would take parts for a broken server.
+
+    Nor could it go on through `Play` after an episode that is too long for `Rollout`.
+    """
+    usable = [environment for environment in described if not environment.action_parts]
+    if not usable:
+        raise ShailError(
+            f"This client is too old for {listing(found.name for found in described)}, where an "
+            "action is not a single choice. Upgrade shail, or, in a client of your own, set "
+            f"DescribeRequest.revision to {REVISION}."
+        )
+    for environment in usable:
+        environment.rollout &= not environment.open_ended
+        for feature in environment.features:
+            feature.name, feature.alias = feature.alias or feature.name, ""
+    return usable
 
 
 def _require_one_message(world: World, episodes: Episodes) -> None:

@@ -18,7 +18,10 @@ class Batch(Protocol):
 
 
 class World(Protocol):
-    """An environment under one choice of options. Requests reach it checked."""
+    """An environment under one choice of options. Requests reach it checked.
+
+    If its steps may be slow, it sets `seconds_a_step`, and clients wait longer for a large batch.
+    """
 
     @property
     def environment(self) -> Environment: ...

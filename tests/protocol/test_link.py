@@ -3,7 +3,7 @@
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from threading import Barrier, Event
 
 import grpc
@@ -91,10 +91,24 @@ def test_a_proxy_in_the_environment_is_ignored(address, monkeypatch):
             assert len(sim.demonstrate(5)) == 5
 
 
-def test_the_timeout_is_for_one_reply_and_not_for_a_stream():
+def test_the_timeout_is_for_one_reply_and_not_for_a_stream(cartpole):
     world = Watched(lambda count: time.sleep(0.1), rollout=False)
     with serving(world) as (_, address), shail.connect("cartpole", address, timeout=1) as sim:
         assert len(sim.demonstrate(13)) == 13
+
+
+@pytest.mark.parametrize("declared", [0.1, np.nan])
+def test_a_batch_of_steps_that_are_declared_slow_gets_time_for_each(cartpole, declared):
+    world = Watched(lambda count: time.sleep(1.5))
+    world.seconds_a_step, seeds = declared, np.arange(32, dtype=np.uint64)
+    with (
+        serving(world) as (_, address),
+        shail.connect("cartpole", address, timeout=1) as sim,
+        sim.play() as stream,
+        nullcontext() if declared > 0 else pytest.raises(SimulatorError, match="no answer"),
+    ):
+        stream.reset(sim.episodes(seeds, []))
+        assert len(stream.step(np.zeros(32, int)).endings) == 32
 
 
 @pytest.mark.parametrize("rollout", [True, False])

@@ -3,6 +3,7 @@
 import logging
 import runpy
 from contextlib import ExitStack
+from itertools import pairwise
 from queue import SimpleQueue
 from threading import Event
 
@@ -26,7 +27,7 @@ from serving import (
     wanted,
 )
 from shail_protocol import simulator_pb2 as pb
-from shail_protocol.arrays import pack
+from shail_protocol.arrays import pack, unpack
 from shail_protocol.errors import SimulatorError, UserCodeError
 
 RESET = pb.PlayRequest(reset=wanted(2))
@@ -172,7 +173,7 @@ def test_an_idle_stream_is_ended_and_its_episodes_are_freed():
 
 
 def test_a_client_that_stops_reading_costs_little_work_and_loses_its_slot(caplog):
-    caplog.set_level(logging.INFO, "shail.simulation.simulator")
+    caplog.set_level(logging.INFO, "shail.simulator")
     world = Watched()
     with (
         serving(world, max_idle_seconds=0.5, max_streams=1) as (_, address),
@@ -237,3 +238,45 @@ def test_the_server_outlives_a_failing_environment(error, message):
         with pytest.raises(SimulatorError, match=message):
             sim.demonstrate(5)
         assert len(sim.demonstrate(5)) == 5
+
+
+def network(*sizes, scale=1.0):
+    shapes = pairwise(sizes)
+    return [pb.Layer(weights=pack(np.full(s, scale)), biases=pack(np.zeros(s[1]))) for s in shapes]
+
+
+@pytest.mark.parametrize(
+    ("fields", "code", "words"),
+    [
+        ({"layers": network(3, 2)}, "INVALID_ARGUMENT", "layers[0].weights has shape"),
+        ({"layers": network(4, 5, 3)}, "INVALID_ARGUMENT", "layers[1].weights has shape"),
+        ({"layers": network(4, 2, scale=np.nan)}, "INVALID_ARGUMENT", "NaN"),
+        ({"layers": network(4, 2, 2, scale=1e100)}, "INVALID_ARGUMENT", "Scale them down"),
+        ({"layers": network(4, *[2] * 17)}, "RESOURCE_EXHAUSTED", "at most 16"),
+        ({"spreads": pack(np.ones(1))}, "INVALID_ARGUMENT", "spreads has shape"),
+    ],
+)
+def test_a_malformed_policy_gets_its_status(stub, fields, code, words):
+    weights, players = pack(np.zeros((1, 2, 5))), pack(np.zeros(1, np.int32))
+    policies = pb.LinearPolicies(weights=weights, players=players, **fields)
+    request = pb.RolloutRequest(episodes=wanted(), policies=policies)
+    found, text = refusal(lambda: list(stub.Rollout(request)))
+    assert found == code
+    assert words in text
+
+
+@pytest.mark.parametrize(("open_ended", "steps"), [(False, 10), (True, 30)])
+def test_only_an_open_ended_task_may_be_asked_for_more_than_its_horizon(open_ended, steps):
+    request = pb.RolloutRequest(episodes=wanted(expert="e1", horizon=30))
+    world = Watched(horizon=10, open_ended=open_ended)
+    with serving(world) as (_, address), stub_for(address) as stub:
+        [reply] = stub.Rollout(request)
+    assert unpack(reply.lengths, "lengths", (1,)) == steps
+
+
+def test_the_steps_of_an_open_ended_task_count_against_the_limit_as_they_come():
+    world = Watched(horizon=100_000, open_ended=True)
+    with serving(world, max_call_steps=100) as (_, address), stub_for(address) as stub:
+        code, text = refusal(lambda: list(stub.Rollout(expert_rollout(1))))
+    assert code == "RESOURCE_EXHAUSTED"
+    assert "101 steps so far" in text

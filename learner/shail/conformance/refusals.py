@@ -61,7 +61,7 @@ def _sound(trial: Trial) -> NDArray[Any]:
 def _wrong_codes(part: ActionPart) -> Iterator[float]:
     low, high = part.bounds
     for bound, outwards in (high, 1), (low, -1):
-        if isfinite(beyond := bound + outwards * max(1, abs(bound) // 2**20)):
+        if isfinite(bound) and isfinite(beyond := bound + outwards * max(1, abs(bound) // 2**20)):
             yield beyond
     if part.kind == "REAL":
         yield from (nan, inf)
