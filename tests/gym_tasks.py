@@ -32,14 +32,24 @@ def served(name, operator=None, **options):
 
 
 @contextmanager
-def hosted_as(entry_point, operator=None, **registered):
-    """As `served`, for an environment that is Mine-v0 meanwhile."""
+def registered_as(entry_point, **registered):
     gymnasium.register("Mine-v0", entry_point, **registered)
     try:
-        with served("gym:Mine-v0", operator) as found:
-            yield found
+        yield "gym:Mine-v0"
     finally:
         del gymnasium.registry["Mine-v0"]
+
+
+@contextmanager
+def hosted_as(entry_point, operator=None, **registered):
+    """As `served`, for an environment that is Mine-v0 meanwhile."""
+    with registered_as(entry_point, **registered) as name, served(name, operator) as found:
+        yield found
+
+
+def world_of(entry_point, operator=None, **registered):
+    with registered_as(entry_point, **registered) as name:
+        return find_builders([name], operator or {})[name]({})
 
 
 def play(client, environment, episodes, act):

@@ -1,11 +1,15 @@
 """From the names that an operator lists to the worlds that a server hosts."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from msgspec import structs
 
 from shail_protocol.errors import UnknownNameError
 from shail_protocol.extras import needing
 from shail_protocol.plugins import names_code
-from shail_simulator.world import Builder
+from shail_simulator.adapters.options import without_values
+from shail_simulator.world import Builder, World
 
 
 def find_builders(names: Sequence[str], options: Mapping[str, str]) -> dict[str, Builder]:
@@ -38,4 +42,10 @@ def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
         raise UnknownNameError.among(
             "environment", name, [*DOMAINS, "gym:ID", "dm:HOST:PORT", "module:name"]
         )
-    return lambda asked: DOMAINS[name]({**options, **asked})
+
+    def build(asked: Mapping[str, str]) -> World:
+        domain = DOMAINS[name]({**options, **asked})
+        shown = without_values(domain.environment.options, options)
+        return replace(domain, environment=structs.replace(domain.environment, options=shown))
+
+    return build

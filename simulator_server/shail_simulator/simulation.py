@@ -50,7 +50,7 @@ class Simulation:
     """The default shaping reward, as an expression."""
     score: str = ""
     """The signal to report. Unless `shaping` is that very signal, training may not use it."""
-    horizon: int = 1000
-    """The most decisions in an episode."""
+    horizon: int | None = None
+    """The most decisions in an episode. With none, an episode lasts until `run` returns."""
     max_batch: int = 1
-    """How many episodes may take turns. Raise it, for speed, if they share no global state."""
+    """How many episodes may take turns, for speed, if a trial shows that they share nothing."""

@@ -8,22 +8,24 @@ from annotationlib import Format
 from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from inspect import getdoc, signature
-from math import isfinite
 from queue import SimpleQueue
 from threading import Thread
 from typing import Any
 
-import msgspec
 import numpy as np
+from msgspec import structs
 
 from shail_protocol.environment import Environment, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED
-from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError, listing
+from shail_protocol.errors import ShailError, UserCodeError, listing
 from shail_protocol.plugins import blamed_on, load_code
 from shail_simulator.adapters.action_parts import action_fields
 from shail_simulator.adapters.callback_actions import DeclaredActions, require_among
-from shail_simulator.adapters.options import permitted
-from shail_simulator.adapters.single import UnpooledWorld
+from shail_simulator.adapters.options import builder, without_values
+from shail_simulator.adapters.single import Single, UnpooledWorld, discard, horizon_fields
+from shail_simulator.adapters.trial import State, Trial
+from shail_simulator.adapters.turns import TURN
+from shail_simulator.options import read_option, require_known
 from shail_simulator.simulation import Simulation
 from shail_simulator.world import Builder, World
 
@@ -40,19 +42,41 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
         )
     with blamed_on(name):
         defaults = _option_defaults(simulation.run)
-        if unknown := operator_options.keys() - defaults:
-            raise UnknownNameError.among("option", min(unknown), defaults)
-        texts = {key: str(value) for key, value in defaults.items()} | dict(operator_options)
+        require_known(operator_options, defaults)
         actions = DeclaredActions(simulation)
-        environment = _describe(name, simulation, actions, texts)
+        environment = _describe(name, simulation, actions, _shown(defaults, operator_options))
 
-    def build(client_options: Mapping[str, str]) -> World:
-        given = permitted(texts, client_options)
-        options = {key: _option_value(key, text, defaults[key]) for key, text in given.items()}
-        run = partial(simulation.run, **options)
-        return UnpooledWorld(environment, partial(Episode, run, environment, actions))
+    def build(texts: Mapping[str, str]) -> World:
+        given = {key: text for key, text in texts.items() if text != str(defaults[key])}
+        options = {key: read_option(key, text, type(defaults[key])) for key, text in given.items()}
+        make = partial(Episode, partial(simulation.run, **options), environment, actions)
+        if environment.max_batch > 1 and _may_interleave(make, environment):
+            return UnpooledWorld(environment, make)
+        return UnpooledWorld(structs.replace(environment, max_batch=1), make, alone=True)
 
-    return build
+    return builder(
+        build, {key: str(value) for key, value in defaults.items()} | {**operator_options}
+    )
+
+
+def _may_interleave(make: Callable[[], Single], environment: Environment) -> bool:
+    with TURN.taken():
+        made = [episode := make()]
+        try:
+            trial = Trial(episode, environment.action_space, environment.horizon, Episode.look)
+            verdict = trial.may_interleave(episode, make)
+            made += trial.others
+            return verdict
+        except Exception:  # Whoever plays that episode is told.
+            return False
+        finally:
+            discard(made)
+
+
+def _shown(defaults: Mapping[str, Any], operator: Mapping[str, str]) -> tuple[Option, ...]:
+    """A default that is text is hidden too. It may be a key from the server's environment."""
+    hidden = [key for key, value in defaults.items() if key in operator or isinstance(value, str)]
+    return without_values((Option(key, "", str(value)) for key, value in defaults.items()), hidden)
 
 
 def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
@@ -68,21 +92,8 @@ def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
     return {p.name: p.default for p in further if type(p.default) in (bool, int, float, str)}
 
 
-def _option_value(key: str, text: str, default: Any) -> Any:
-    """The text, read as the type of the option's default."""
-    if isinstance(default, str):
-        return text
-    kind = {bool: "true or false", int: "a whole number", float: "a number"}[type(default)]
-    try:
-        if isfinite(value := msgspec.convert(text, type(default), strict=False)):
-            return value
-    except msgspec.ValidationError:
-        pass
-    raise ShailError(f"The option {key} is {text[:100]!r}. Give {kind}.")
-
-
 def _describe(
-    name: str, simulation: Simulation, actions: DeclaredActions, options: Mapping[str, str]
+    name: str, simulation: Simulation, actions: DeclaredActions, options: tuple[Option, ...]
 ) -> Environment:
     hidden = simulation.score if simulation.score != simulation.shaping else None
     return Environment(
@@ -91,9 +102,9 @@ def _describe(
         features=tuple(_feature(*declared) for declared in simulation.features.items()),
         signals=tuple(Signal(signal, score_only=signal == hidden) for signal in simulation.signals),
         **action_fields(actions.space),
-        horizon=simulation.horizon,
+        **horizon_fields(simulation.horizon),
         max_batch=simulation.max_batch,
-        options=tuple(Option(key, "", text) for key, text in options.items()),
+        options=options,
         shapings=(Shaping("default", simulation.shaping),) if simulation.shaping else (),
         score=simulation.score,
         legal=simulation.legal,
@@ -116,7 +127,7 @@ class CutShort(BaseException):
 
 
 class Episode:
-    """One run of a simulation, as a `Single`."""
+    """A simulation, as a `Single`."""
 
     def __init__(
         self, run: Callable[..., object], environment: Environment, actions: DeclaredActions
@@ -124,14 +135,16 @@ class Episode:
         self._run, self._environment, self._actions = run, environment, actions
         self._all_legal = np.ones(actions.space.logits, bool)
         self._codes = {feature.name: feature.codes for feature in environment.features}
-        self._row: dict[str, Any] = dict.fromkeys(environment.signal_names, 0.0)
-        # To the thread: an action, or None to stop. From it: an ending, or what it raised.
-        self._choices: SimpleQueue[Any] = SimpleQueue()
-        self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
+        self._thread: Thread | None = None
 
     # The batch's side.
 
     def reset(self, seed: int) -> None:
+        self.close()
+        self._row: dict[str, Any] = dict.fromkeys(self._environment.signal_names, 0.0)
+        # To the thread: an action, or None to stop. From it: an ending, or what it raised.
+        self._choices: SimpleQueue[Any] = SimpleQueue()
+        self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
         self._thread = Thread(target=self._play, args=(seed,), name="simulation", daemon=True)
         self._thread.start()
         if self._next_pause() != RUNNING:
@@ -152,9 +165,14 @@ class Episode:
     def read(self, column: str) -> Any:
         return self._row[column]
 
+    def look(self) -> State:
+        """For a trial."""
+        return {name: np.array(value, float) for name, value in self._row.items()}
+
     def close(self) -> None:
-        self._choices.put(None)
-        self._thread.join(_SECONDS_TO_UNWIND)
+        if self._thread:
+            self._choices.put(None)
+            self._thread.join(_SECONDS_TO_UNWIND)
 
     def _next_pause(self) -> int:
         if isinstance(pause := self._pauses.get(), int):

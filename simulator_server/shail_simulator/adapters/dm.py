@@ -1,11 +1,13 @@
 """`dm:HOST:PORT`: a bridge to a dm_env_rpc server.
 
 Each episode has a stream and a world of its own, which are given up as soon as it is over.
+Episodes in a world that the options name take turns.
 """
 
 import time
+import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from queue import SimpleQueue
@@ -18,14 +20,17 @@ from dm_env_rpc.v1 import message_utils, tensor_utils
 from dm_env_rpc.v1.dm_env_rpc_pb2_grpc import EnvironmentStub
 from dm_env_rpc.v1.error import DmEnvRpcError
 
-from shail_protocol.environment import Environment, Option, Shaping
+from shail_protocol.environment import Environment, Shaping
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.adapters.action_parts import action_fields
 from shail_simulator.adapters.dm_specs import Layout, lay_out
-from shail_simulator.adapters.options import parse, permitted
-from shail_simulator.adapters.single import UnpooledWorld, short_seed
+from shail_simulator.adapters.options import builder, hidden_options
+from shail_simulator.adapters.seeding import short_seed
+from shail_simulator.adapters.single import UnpooledWorld, horizon_fields
+from shail_simulator.adapters.turns import TURN
+from shail_simulator.options import parse, read_option
 from shail_simulator.world import Builder, World
 
 OWN_OPTIONS = ("action", "features", "world", "max_episode_steps", "max_batch")
@@ -34,6 +39,11 @@ REQUESTS = ("create", "join", "reset")
 MOST_WORLDS = 256
 FIRST_ANSWER_SECONDS = 60.0
 _SECONDS_TO_FREE_A_WORLD = 2.0
+
+# dm-env-rpc 1.1.7 does this for every array that it unpacks, and NumPy 2.5 deprecates it.
+warnings.filterwarnings(
+    "ignore", "Setting the shape on a NumPy array", DeprecationWarning, tensor_utils.__name__
+)
 
 
 def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
@@ -49,9 +59,13 @@ def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
             raise UnknownNameError.among("option", key, known)
     stub = EnvironmentStub(grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]))
 
-    def build(client_options: Mapping[str, str]) -> World:
-        remote = Remote(address, stub, permitted(operator_options, client_options))
-        with blamed_on(name), closing(Stream(remote, FIRST_ANSWER_SECONDS)) as stream:
+    def build(options: Mapping[str, str]) -> World:
+        remote, alone = Remote(address, stub, options), "world" in options
+        with (
+            TURN.taken() if alone else nullcontext(),
+            blamed_on(name),
+            closing(Stream(remote, FIRST_ANSWER_SECONDS)) as stream,
+        ):
             layout = lay_out(stream.join(seed=0), remote.options)
         scored = "reward" in layout.signal_sources
         environment = Environment(
@@ -60,15 +74,15 @@ def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
             features=layout.features,
             signals=layout.signals,
             **action_fields(layout.actions),
-            horizon=remote.count("max_episode_steps", default=1000, most=10**9),
-            max_batch=remote.count("max_batch", default=1, most=MOST_WORLDS),
-            options=tuple(Option(key, "", text) for key, text in operator_options.items()),
+            **horizon_fields(remote.count("max_episode_steps", most=10**9)),
+            max_batch=1 if alone else remote.count("max_batch", most=MOST_WORLDS) or 1,
+            options=hidden_options(operator_options),
             shapings=(Shaping("reward", "reward"),) if scored else (),
             score="reward" if scored else "",
         )
-        return UnpooledWorld(environment, partial(Episode, remote, layout))
+        return UnpooledWorld(environment, partial(Episode, remote, layout), alone=alone)
 
-    return build
+    return builder(build, operator_options)
 
 
 @dataclass(frozen=True)
@@ -90,12 +104,9 @@ class Remote:
             if key.startswith(f"{request}.")
         }
 
-    def count(self, key: str, default: int, most: int) -> int:
-        """An option that is a whole number."""
-        value = parse(self.options.get(key, str(default)))
-        if type(value) is not int or not 1 <= value <= most:
-            raise ShailError(f"The option {key} is {value!r}. Give a whole number, 1 to {most}.")
-        return value
+    def count(self, key: str, most: int) -> int | None:
+        """An option that is a whole number, if it is set."""
+        return read_option(key, self.options[key], int, 1, most) if key in self.options else None
 
 
 class Stream:

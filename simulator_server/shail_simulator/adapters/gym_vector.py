@@ -1,20 +1,27 @@
 """A Gymnasium environment's own vector form, where a seed still fixes each episode."""
 
 from contextlib import closing
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from typing import Any
 
 import gymnasium
 import numpy as np
+from gymnasium.vector import AutoresetMode
+from msgspec import structs
 
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED, Actions, Episodes, Report
+from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.adapters import gym_info
-from shail_simulator.adapters.action_parts import random_action
 from shail_simulator.adapters.gym_recipe import Recipe
-from shail_simulator.adapters.single import SingleWorld, checked_column, short_seed
+from shail_simulator.adapters.seeding import short_seed
+from shail_simulator.adapters.single import SingleWorld, checked_column
+from shail_simulator.adapters.trial import Trial
 from shail_simulator.world import World
+
+MAX_BATCH = 256
 
 
 @dataclass
@@ -45,9 +52,11 @@ class VectorBatch:
         self._episodes, self._time, self._running = episodes, 0, np.arange(count)
         with blamed_on(self._environment.name):
             self._vector = gymnasium.make_vec(
-                recipe.spec, count, "vector_entry_point", **recipe.keywords
+                recipe.spec, count, "vector_entry_point", **deepcopy(recipe.keywords)
             )
-            options = dict(recipe.reset_options) or None
+            if self._vector.metadata.get("autoreset_mode") != AutoresetMode.NEXT_STEP:
+                raise UserCodeError("Only a reset on the next step leaves the last state whole.")
+            options = deepcopy(recipe.reset_options) or None
             observations, _ = self._vector.reset(
                 seed=[*map(short_seed, episodes.seeds.tolist())], options=options
             )
@@ -80,28 +89,36 @@ class VectorBatch:
         return Report(columns, endings[running])
 
 
-def vector_world(singles: SingleWorld, recipe: Recipe) -> World | None:
-    """The vector form, if there is one and it plays some trial episodes as the single form does."""
+def vector_world(singles: SingleWorld, recipe: Recipe, trial: Trial) -> World | None:
+    """The vector form, if there is one and it repeats the single form's trial exactly."""
     environment = singles.environment
-    if not recipe.spec.vector_entry_point or environment.legal or environment.extras:
+    # With no time limit given, a vector form may have one of its own.
+    unfit = environment.legal or environment.extras or environment.open_ended
+    if unfit or not recipe.spec.vector_entry_point:
         return None
-    world = VectorWorld(singles, recipe)
+    environment = structs.replace(environment, max_batch=recipe.max_batch or MAX_BATCH)
+    world = VectorWorld(replace(singles, environment=environment), recipe)
     try:
-        np.testing.assert_allclose(_trial(world), _trial(singles), rtol=1e-6, atol=1e-9)
+        return world if _repeats(world, trial) else None
     except Exception:  # Most refuse a seed for each episode, each with an error of its own.
         return None
-    return world
 
 
-def _trial(world: World) -> np.ndarray:
-    """Every number reported in a few random episodes."""
-    environment, rng = world.environment, np.random.default_rng(0)
-    space = environment.action_space
-    names = "features", *environment.signal_names
-    seeds = rng.integers(2**64, size=3, dtype=np.uint64)
+def _repeats(world: VectorWorld, trial: Trial) -> bool:
+    environment, running, step = world.environment, trial.episodes, 0
+    keys = {"features": "features", "reward": "reward", **world.recipe.info_paths}
+    seeds = np.array([played.seed for played in running], np.uint64)
     with closing(world.batch()) as batch:
-        reports = [batch.reset(Episodes("", seeds, names, horizon=min(environment.horizon, 200)))]
-        while running := np.count_nonzero(reports[-1].endings == RUNNING):
-            actions = [random_action(space, np.ones(space.logits), rng) for _ in range(running)]
-            reports.append(batch.step(np.array(actions)))
-    return np.concatenate([np.ravel(a) for r in reports for a in (r.endings, *r.columns.values())])
+        report = batch.reset(Episodes("", seeds, tuple(keys), horizon=environment.horizon))
+        while True:
+            states = [played.states[step] for played in running]
+            if report.endings.tolist() != [state["ending"] for state in states]:
+                return False
+            for name in keys if step else ["features"]:
+                expected = np.ravel([state.get(keys[name], 0) for state in states])
+                if not np.array_equal(report.columns[name].ravel(), expected):
+                    return False
+            if not (running := [played for played in running if step < len(played.actions)]):
+                return True
+            report = batch.step(np.array([played.actions[step] for played in running]))
+            step += 1

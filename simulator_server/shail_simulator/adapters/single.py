@@ -11,6 +11,12 @@ from shail_protocol.environment import Environment
 from shail_protocol.episodes import RUNNING, TRUNCATED, Actions, Columns, Episodes, Report
 from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
+from shail_simulator.adapters.seeding import seed_global_generators
+from shail_simulator.adapters.turns import TurnBatch
+from shail_simulator.world import Batch
+
+SAFETY_LIMIT = 100_000
+"""The horizon of a task that has no time limit."""
 
 
 class Single(Protocol):
@@ -37,9 +43,16 @@ class SingleWorld:
     """The size of one row of each extra column."""
     idle: list[Single] = field(default_factory=list)
     """Simulators that no stream is using. Making one may be slow."""
+    alone: bool = False
+    """Whether episodes may disturb each other, so that only one runs at a time in this process."""
 
-    def batch(self) -> SingleBatch:
-        return SingleBatch(self)
+    def batch(self) -> Batch:
+        return TurnBatch(lambda: SingleBatch(self)) if self.alone else SingleBatch(self)
+
+    def start(self, single: Single, seed: int) -> None:
+        if self.alone:
+            seed_global_generators(seed)
+        single.reset(seed)
 
     def row_bytes(self, columns: tuple[str, ...]) -> int:
         environment = self.environment
@@ -79,7 +92,7 @@ class SingleBatch:
         with blamed_on(self._name):
             for seed in episodes.seeds.tolist():
                 self._running.append(self._world.borrow())
-                self._running[-1].reset(seed)
+                self._world.start(self._running[-1], seed)
             return self._report(np.zeros(len(episodes), np.uint8))
 
     def step(self, actions: Actions) -> Report:
@@ -138,6 +151,8 @@ def discard(simulators: Sequence[Single]) -> None:
             single.close()
 
 
-def short_seed(seed: int) -> int:
-    """A seed below 2³¹, which any generator takes. All 64 bits count towards it."""
-    return int(np.random.SeedSequence(seed).generate_state(1)[0] >> 1)
+def horizon_fields(time_limit: int | None) -> dict[str, Any]:
+    """The keywords of an `Environment` that has this time limit, or none."""
+    if time_limit is None:
+        return {"horizon": SAFETY_LIMIT, "open_ended": True}
+    return {"horizon": time_limit}

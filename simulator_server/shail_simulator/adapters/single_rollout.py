@@ -1,70 +1,95 @@
 """`Rollout` for simulators so quick that a round trip would cost far more than a step."""
 
 from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count, repeat
 from typing import Any
 
 import numpy as np
+from msgspec import structs
 
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
 from shail_protocol.acting import choose, draw_noise, perceptron
 from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import TRUNCATED, Episodes, Floats, LinearPolicies, Rollouts, Seeds
-from shail_protocol.errors import UserCodeError
+from shail_protocol.errors import NoRolloutError, UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.adapters.single import Single, SingleWorld, checked_column, discard
+from shail_simulator.adapters.turns import TURN
 
 QUICK_SECONDS = 0.0003
 """A step that takes longer gains little from `Rollout`."""
-STEPS_A_JOB = 5000
-"""A job, which fills one reply, takes at most this many steps, or else one longer episode."""
+STEPS_A_REPLY = 5000
+"""A reply holds at most this many steps, or else one longer episode."""
+_BYTES_BEHIND_TOTALS = 2**25
+"""Of the steps of one episode, which are kept until they are added up."""
 _NOISE_BLOCK = 128
 
 
-def can_roll_out(world: SingleWorld, seconds_a_step: float) -> bool:
-    """A reply holds whole episodes, so the longest must fit one, well within its deadline."""
-    environment = world.environment
-    columns = *environment.observed, *environment.signal_names
-    return (
-        seconds_a_step < QUICK_SECONDS
-        and seconds_a_step * environment.horizon < REPLY_SECONDS / 4
-        and _episodes_a_reply(world, columns, environment.horizon) > 0
-        and not environment.extras
-    )
+def rolling_world(singles: SingleWorld, seconds_a_step: float) -> RollingWorld | None:
+    """A reply holds whole episodes, so each must fit one, well within its deadline.
+
+    With no time limit that shows only in play, and a longer episode is then left to `Play`.
+    """
+    environment = singles.environment
+    if seconds_a_step >= QUICK_SECONDS or environment.extras:
+        return None
+    offered = structs.replace(environment, rollout=True, rollout_policies=("network",))
+    in_time = int(REPLY_SECONDS / 4 / max(seconds_a_step, 1e-6))
+    world = RollingWorld(offered, singles.make, {}, singles.idle, singles.alone, in_time)
+    longest = world.longest((*environment.observed, *environment.signal_names), totals=False)
+    return world if environment.open_ended or environment.horizon <= longest else None
 
 
-def _episodes_a_reply(world: SingleWorld, columns: tuple[str, ...], horizon: int) -> int:
-    action_bytes = 8 * len(world.environment.action_space.parts)
-    return MESSAGE_BYTES // ((horizon + 1) * (world.row_bytes(columns) + action_bytes))
-
-
+@dataclass
 class RollingWorld(SingleWorld):
+    steps_in_time: int = 0
     serial = True  # Threads of plain Python would only fight over the interpreter anyway.
+
+    def longest(self, columns: tuple[str, ...], totals: bool) -> int:
+        """The most steps that one reply can take."""
+        if totals:
+            columns = *self.environment.observed, *columns
+        step_bytes = self.row_bytes(columns) + 8 * len(self.environment.action_space.parts)
+        fitting = (_BYTES_BEHIND_TOTALS if totals else MESSAGE_BYTES) // step_bytes - 1
+        return min(fitting, self.steps_in_time)
 
     def rollout_jobs(
         self, episodes: Episodes, policies: LinearPolicies | None, totals: bool
     ) -> Iterator[Callable[[], Rollouts]]:
+        """Only play shows how many episodes fill a reply, so each job comes already played."""
         assert policies, "A hosted environment has no experts."
-        fitting = _episodes_a_reply(self, episodes.columns, episodes.horizon)
-        size = max(min(STEPS_A_JOB // episodes.horizon, fitting), 1)
-        for start in range(0, len(episodes), size):
-            part = slice(start, start + size)
-            yield partial(self._roll_out, episodes[part], policies[part], totals)
+        longest = self.longest(episodes.columns, totals)
+        waiting, rows = list[Rollouts](), 0
+        for k, player in enumerate(policies.players):
+            with TURN.taken() if self.alone else nullcontext():
+                played = self._roll_out(episodes[k : k + 1], policies, player, totals, longest)
+            if waiting and rows + played.steps > min(STEPS_A_REPLY, longest):
+                yield partial(Rollouts.join, waiting)
+                waiting, rows = [], 0
+            waiting.append(played)
+            rows += played.steps + 1
+        yield partial(Rollouts.join, waiting)
 
-    def _roll_out(self, episodes: Episodes, policies: LinearPolicies, totals: bool) -> Rollouts:
+    def _roll_out(
+        self, episode: Episodes, policies: LinearPolicies, player: int, totals: bool, longest: int
+    ) -> Rollouts:
+        cut = replace(episode, horizon=min(episode.horizon, longest + 1))
         with blamed_on(self.environment.name):
             single = self.borrow()
             try:
-                played = [
-                    self._play(single, episodes[k : k + 1], weights, policies, totals)
-                    for k, weights in enumerate(policies.weights[policies.players])
-                ]
+                played = self._play(single, cut, policies.weights[player], policies, totals)
             except Exception:
                 discard([single])
                 raise
         self.give_back([single])
-        return Rollouts.join(played)
+        if played.steps > longest:
+            raise NoRolloutError(
+                f"An episode of {self.environment.name} is too long for one reply. Use Play."
+            )
+        return played
 
     def _play(
         self,
@@ -84,7 +109,7 @@ class RollingWorld(SingleWorld):
         inputs, legal, ending = np.ones(weights.shape[1]), None, 0
         features = inputs[:-1]  # A view. The last input stays 1.
 
-        single.reset(int(episode.seeds[0]))
+        self.start(single, int(episode.seeds[0]))
         for noise in _noises(space, episode.seeds) if policies.sample else repeat(None):
             rows["features"].append(state := np.array(read("features")).ravel())
             if environment.legal:

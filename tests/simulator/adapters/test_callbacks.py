@@ -91,6 +91,17 @@ def test_the_declaration_becomes_the_description(host):
     assert imports_code(environment.name)
 
 
+def test_no_horizon_is_made_up(host):
+    assert host(SHOP).environment.open_ended
+    limited = host(replace(SHOP, horizon=2)).environment
+    assert (limited.horizon, limited.open_ended, limited.max_batch) == (2, False, 4)
+
+
+def test_clients_see_no_text_and_none_of_the_operators_values(host):
+    options = host(SHOP, {"price": "9.75"}).environment.options
+    assert [option.default_value for option in options] == ["3", "", "False", ""]
+
+
 def test_categories_may_be_an_array_of_numbers(host):
     def run(decide, signal, seed):
         decide({"floor": np.int64(-1)})
@@ -263,6 +274,7 @@ def test_no_thread_outlives_an_episode_that_is_cut_short(host):
             unwound.append(seed)
 
     sim = host(replace(SHOP, run=endless), horizon=1)
+    unwound.clear()
     with sim.play() as stream:
         start(sim, stream, 3)
         assert stream.step(np.zeros(3)).endings.tolist() == [TRUNCATED] * 3

@@ -85,6 +85,8 @@ def test_specs_become_features_signals_and_actions():
     assert environment.feature_names == ["ball_place_0", "ball_place_1", "paddle"]
     assert environment.signal_names == ["reward", "terminated"]
     assert (environment.actions, environment.first_action) == (("-1", "0", "1"), -1)
+    assert (environment.open_ended, environment.horizon) == (True, 100_000)
+    assert [option.default_value for option in environment.options] == [""]
     assert imports_code(environment.name), "A run folder alone must not cause a connection."
 
 
@@ -153,7 +155,8 @@ def test_a_server_with_room_for_one_world_survives_dropped_episodes():
 def test_a_named_world_is_joined_and_left_standing():
     catch = Catch(most_worlds=1)
     catch.worlds["mine"] = {"height": 7}
-    with bridged(catch, {"world": "mine"}) as sim:
+    with bridged(catch, {"world": "mine", "max_batch": "4"}) as sim:
+        assert sim.environment.max_batch == 1, "Its episodes would share that world."
         assert len(sim.demonstrate(7, lambda features, legal: [0] * len(features))) == 7
     assert list(catch.worlds) == ["mine"]
 
@@ -165,6 +168,7 @@ def test_the_command_trains_against_it_and_leaves_no_world(cli, tmp_path):
     catch = Catch(most_worlds=1)
     with serving(catch) as address:
         flags = "--demos mine.csv --env-option reset.seed=SEED --eval-episodes 20 --max-steps 3000"
+        flags += " --env-option max_episode_steps=9"
         done = cli("train", f"dm:{address}", *flags.split(), "-o", "run", "--json")
         assert "--env dm:" in cli("evaluate", "run", fails=True).stderr
     results = json.loads(done.stdout)["results"]

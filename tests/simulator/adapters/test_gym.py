@@ -16,7 +16,7 @@ from shail.simulation.stepping import play_out
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import TERMINATED, LinearPolicies, Rollouts
 from shail_simulator.adapters.gym_vector import VectorWorld
-from shail_simulator.adapters.single import short_seed
+from shail_simulator.adapters.seeding import short_seed
 from shail_simulator.catalog import find_builders
 from shail_simulator.server import start_server
 
@@ -92,7 +92,7 @@ def test_rollout_gives_what_play_gives(name, sample, totals):
 
 @pytest.mark.parametrize(
     ("name", "horizon", "count", "offered"),
-    [("Sticky", 20_000, 2, True), ("Wide", 100, 12, True), ("Wide", 600, 1, False)],
+    [("Sticky", 6000, 2, True), ("Wide", 100, 12, True), ("Wide", 400, 1, False)],
 )
 def test_rollout_is_offered_where_one_episode_fits_a_reply(name, horizon, count, offered):
     Sticky.free.set()
@@ -128,11 +128,7 @@ def test_nested_observations_info_options_and_action_numbers():
     with hosted(WALK, goal="2", start="0") as sim:
         env = sim.environment
         assert env.signal_names == ["reward", "terminated", "to_go_steps", "info_reward"]
-        assert (env.first_action, env.horizon, env.features[1].categories) == (
-            -1,
-            1000,
-            ("5", "6", "7"),
-        )
+        assert (env.first_action, env.features[1].categories) == (-1, ("5", "6", "7"))
         found = played(sim, forward, Series(0, "test").take(1), ["features", *env.signal_names])
     assert found.columns["features"].tolist() == [[0, 5, 0, 1], [1, 6, 0, 1], [2, 7, 0, 1]]
     assert [found.columns[name].tolist() for name in env.signal_names] == [
