@@ -10,12 +10,16 @@ from shail_protocol.errors import ShailError
 
 
 def read_demonstrations(
-    paths: list[Path] | None, sim: HasEnvironment, columns: str | None, pairs: int | None = None
+    paths: list[Path] | None,
+    sim: HasEnvironment,
+    columns: str | None,
+    pairs: int | None = None,
+    like: Demonstrations | None = None,
 ) -> Demonstrations | None:
     """All the files' pairs or the first `pairs` of them, and None if there are no files."""
     if not paths:
         return None
-    demos = load_demonstrations(paths, sim, columns, note=_tell)
+    demos = load_demonstrations(paths, sim, columns, like=like, note=_tell)
     if pairs and pairs > len(demos):
         raise ShailError(f"There are only {len(demos)} pairs. Lower --pairs, or leave it out.")
     return demos[:pairs] if pairs else demos

@@ -137,17 +137,18 @@ def train(
             with showing(lambda: training_status(progress)):
                 sim = shail.Simulator(launch, env, options, horizon)
                 progress.stage = "getting demonstrations"
-                examples = read_demonstrations(demos, sim, columns, pairs)
+                kept = earlier.demonstrations if earlier else None
+                examples = read_demonstrations(demos, sim, columns, pairs, like=kept)
                 if not examples and (pairs or not earlier):
                     examples = sim.demonstrate(pairs or 100, given.get("expert"), seed)
-                if earlier:
-                    examples = earlier.demonstrations.extended(examples)
+                if kept:
+                    examples = kept.extended(examples)
                 assert examples
                 run = shail.train(
                     sim,
                     examples,
                     **given,
-                    test_demos=read_demonstrations(test_demos, sim, columns),
+                    test_demos=read_demonstrations(test_demos, sim, columns, like=examples),
                     method=name_or_code(method),
                     max_steps=max_steps,
                     max_seconds=max_seconds,

@@ -1,9 +1,7 @@
 """Demonstrated state-action pairs."""
 
-from bisect import bisect_left, insort
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from copy import copy
-from itertools import pairwise
 from math import prod
 from pathlib import Path
 from typing import Any, Protocol
@@ -12,9 +10,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.common.storage import PathLike, refuse_to_overwrite, write_csv
+from shail.data.merging import merged
 from shail.data.nested import Nesting, as_array
 from shail.data.origins import Origins
-from shail.data.vocabulary import Categories, vocabulary_of
+from shail.data.vocabulary import Categories, checked_actions, vocabulary_of
 from shail.data.writing import is_whole, table_rows
 from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment
@@ -22,6 +21,9 @@ from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import ShailError, listing
 
 MOST_PAIRS = 10**7
+
+type ColumnMappings = tuple[dict[str, str], ...]
+"""For each kind of header whose names did not say it: the column of each feature and part."""
 
 
 class HasEnvironment(Protocol):
@@ -43,6 +45,9 @@ class Demonstrations:
         the simulator has them, such as dicts or tuples.
     """
 
+    columns: ColumnMappings = ()
+    """How the tables that the pairs came from were read, so that more can be read alike."""
+
     def __init__(
         self,
         features: Any,
@@ -54,7 +59,9 @@ class Demonstrations:
         sim: HasEnvironment | None = None,
         origins: Origins | None = None,
     ) -> None:
+        self._labels = [str(label) for label in getattr(features, "columns", ())]
         if sim:
+            self._labels = []
             features, actions = _unnested(features, actions, sim.environment)
         states, values = _array("features", features), _array("actions", actions)
         if not values.size:
@@ -70,7 +77,7 @@ class Demonstrations:
         self.origins = origins or Origins.within("pair", np.arange(count))
         if sim:
             states = self._decoded(states, sim.environment)
-            values = self._values(values, sim.environment.action_space)
+            values = checked_actions(sim.environment.action_space, values, self.origin)
         elif values.shape[1:] == (1,) and values.dtype.kind != "f":
             values = values[:, 0]
         self.features = _finite("features", states)
@@ -96,7 +103,7 @@ class Demonstrations:
 
     def codes(self, space: ActionSpace) -> NDArray[Any]:
         """The actions with each choice as its index: (pairs, *space.shape)."""
-        return space.codes(self._values(self.actions, space))
+        return space.codes(checked_actions(space, self.actions, self.origin))
 
     def origin(self, pair: int) -> str:
         """Where a pair came from: "mine.csv, row 12", or "pair 10" if from no file."""
@@ -113,7 +120,7 @@ class Demonstrations:
                     f"These demonstrations have rows of {min(widths)} and of {max(widths)} values. "
                     "Join only those of one environment."
                 )
-        return Demonstrations(
+        joined = Demonstrations(
             np.concatenate([part.features for part in parts]),
             np.concatenate(actions).reshape(-1, *parts[0].actions.shape[1:]),
             np.concatenate([episode_starts(part.episodes) for part in parts]).cumsum() - 1,
@@ -121,31 +128,50 @@ class Demonstrations:
             expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
             origins=Origins.join([part.origins for part in parts]),
         )
+        mappings = {str(mapping): mapping for part in parts for mapping in part.columns}
+        joined.columns, joined._labels = tuple(mappings.values()), parts[0]._labels
+        return joined
 
     def extended(self, more: Demonstrations | None) -> Demonstrations:
         """These pairs, and those of `more` that are new.
 
-        Where an episode of one set is the beginning of an episode of the other, or all of it,
-        only the longer counts. So a file that has grown adds just what it has gained.
+        A step that both have counts once, with the action that `more` gives it. So a file that has
+        grown adds just what it has gained, and one that was corrected replaces the old labels.
         """
         if more is None:
             return self
         both = Demonstrations.join([self, more])
-        steps = np.column_stack([both.features + 0.0, both.actions])  # −0 + 0 is 0.
-        bounds = [*np.flatnonzero(episode_starts(both.episodes)).tolist(), len(both)]
-        episodes = {span: steps[slice(*span)].tobytes() for span in pairwise(bounds)}
-        longer = dict(_overlaps(episodes, len(self)))
-        # An episode that has grown keeps its place.
-        kept = dict.fromkeys(longer.get(span, span) for span in episodes)
-        result = both[np.concatenate([np.arange(*span) for span in kept])]
-        result.episodes = number_episodes(result.episodes)
-        for part in self, more:
-            if len(part) == len(result):
-                result.expert = result.expert or part.expert
+        actions = as_rows(both.actions)
+        rows, starts = merged(both.features, actions, episode_starts(both.episodes), len(self))
+        result = both[rows]
+        result.episodes = starts.cumsum() - 1
+        if len(result) == len(more):
+            result.expert = result.expert or more.expert
+        if np.array_equal(actions[rows], actions[: len(self)]):
+            result.expert = result.expert or self.expert
         return result
 
     def require_fit(self, environment: Environment) -> None:
         """Refuse pairs that cannot have come from this environment."""
+        self.require_sound(environment)
+        if self.legal is not None and not environment.legal and not self.legal.all():
+            raise ShailError(
+                f"{self.origin(int(self.legal.all(axis=1).argmin()))} has illegal actions, and "
+                f"{environment.name} never says which are legal, so the policy would take them. "
+                "Have the simulator give its masks, or remove those of the demonstrations."
+            )
+
+    def require_sound(self, environment: Environment) -> None:
+        """Refuse values that this environment's features and actions cannot have."""
+        names = environment.feature_names
+        if any(
+            label in names and label != name
+            for label, name in zip(self._labels, names, strict=False)
+        ):
+            raise ShailError(
+                f"The features' columns are {listing(self._labels)}, and {environment.name} has "
+                f"{listing(names)}. Pass sim= to Demonstrations, which then matches them by name."
+            )
         self._require_width(self.features, environment)
         for feature, column in zip(environment.features, self.features.T, strict=True):
             if feature.categories:
@@ -168,25 +194,13 @@ class Demonstrations:
 
     def save(self, path: PathLike, environment: Environment, force: bool = False) -> None:
         """Write a CSV file from which `load_demonstrations` gets the very same numbers."""
-        self.require_fit(environment)
+        self.require_sound(environment)
         if Path(path).suffix.lower() in (".npz", ".hdf5", ".h5", ".arrow", ".parquet"):
             raise ShailError(
                 f"Demonstrations are saved as CSV. Name the file {Path(path).stem}.csv."
             )
         refuse_to_overwrite(Path(path), force)
         write_csv(Path(path), table_rows(self, environment))
-
-    def _values(self, actions: NDArray[Any], space: ActionSpace) -> Floats:
-        """Checked values, in the shape that the space gives them."""
-        columns = as_rows(actions).T
-        if len(columns) != len(space.parts):
-            raise ShailError(
-                f"{self.origin(0)} has an action of {len(columns)} values. "
-                f"Give {len(space.parts)} for each step: {listing(space.names)}."
-            )
-        parts = zip(map(vocabulary_of, space.parts), columns, strict=True)
-        values = [vocabulary.numbers(column, self.origin) for vocabulary, column in parts]
-        return np.column_stack(values).reshape(-1, *space.shape)
 
     def _require_width(self, states: NDArray[Any], environment: Environment) -> None:
         if states.shape[1] != len(environment.features):
@@ -271,24 +285,3 @@ def _require_shapes(pairs: int, **arrays: NDArray[Any] | None) -> None:
                 f"{name} has shape {array.shape}. "
                 f"Give {'a row' if axes == [2] else 'a number'} for each of {pairs} pairs."
             )
-
-
-type _Span = tuple[int, int]
-"""Where an episode starts and ends."""
-
-
-def _overlaps(episodes: dict[_Span, bytes], border: int) -> Iterator[tuple[_Span, _Span]]:
-    """Pairs (shorter, longer) of episodes where the longer begins with all of the shorter.
-
-    Episodes that start before `border` are the old set. A pair has one episode of each set, and
-    no episode is in two pairs.
-    """
-    unmatched: dict[bool, list[tuple[bytes, _Span]]] = {False: [], True: []}
-    for span, steps in sorted(episodes.items(), key=lambda item: (-len(item[1]), item[1])):
-        is_new = span[0] >= border
-        others = unmatched[not is_new]
-        at = bisect_left(others, steps, key=lambda entry: entry[0])
-        if at < len(others) and others[at][0].startswith(steps):
-            yield span, others.pop(at)[1]
-        else:
-            insort(unmatched[is_new], (steps, span))

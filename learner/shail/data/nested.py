@@ -1,6 +1,7 @@
 """From observations and actions as a simulator has them, such as dicts of arrays, to rows."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -11,14 +12,22 @@ from shail_protocol.actions import ActionLayout, ActionSpace
 from shail_protocol.environment import Feature
 from shail_protocol.errors import ShailError, listing
 
-type Leaf = tuple[tuple[str, ...], int]
-"""The keys and indices that lead to an array, and how many values it holds for one step."""
+type Keys = tuple[str, ...]
+"""The keys and indices that lead to an array."""
+type Leaf = tuple[Keys, int]
+"""Where an array is, and how many values it holds for one step."""
 
 
 def as_array(values: Any) -> NDArray[Any]:
     """`np.asarray`, except that numbers beside names stay numbers and do not become text."""
     array = np.asarray(values)
     return np.array(values, object) if array.dtype.kind == "U" else array
+
+
+def side_by_side(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """Joined along their last axis. Numbers beside names stay numbers."""
+    has_text = any(array.dtype.kind in "OU" for array in arrays)
+    return np.concatenate(arrays, axis=-1, dtype=object if has_text else None)
 
 
 class Nesting:
@@ -65,6 +74,29 @@ class Nesting:
                 f"The rows of {self.what} differ in length. Give each: {listing(self.names)}."
             ) from None
 
+    def pick[T](self, stored: Mapping[Keys, T]) -> list[tuple[T, int]] | None:
+        """Of a file's arrays, those that hold the values, in order and each with its size."""
+        spelt = {_spelling(keys): array for keys, array in stored.items()}
+        for layout in self._layouts:
+            if all(_spelling(keys) in spelt for keys, _ in layout):
+                return [(stored.get(keys, spelt[_spelling(keys)]), n) for keys, n in layout]
+        return None
+
+    def require[T](self, stored: Mapping[Keys, T], source: object) -> list[tuple[T, int]]:
+        """As `pick`. If no name says otherwise, the arrays go in their order, with a size of 0."""
+        if found := self.pick(stored):
+            return found
+        ours = {_spelling(keys) for layout in self._layouts for keys, _ in layout}
+        named = {name for name in map(_spelling, stored) if not re.fullmatch(r"[\d_]*", name)}
+        has_keys = any(not key.isdecimal() for keys, _ in self._leaves for key in keys)
+        if named and (has_keys or named & ours):
+            raise ShailError(
+                f"{source} has {self.what} under {listing(map('.'.join, stored))}, and the "
+                f"simulator under {listing('.'.join(keys) for keys, _ in self._layouts[0])}. "
+                "Use the environment that it was recorded in."
+            )
+        return [(array, 0) for array in stored.values()]
+
     def _is_whole_tuple(self, given: tuple[Any, ...]) -> bool:
         """Whether this is a Tuple space's value, and no flat row or series of steps."""
         first, last = self._leaves[0][0], self._leaves[-1][0]
@@ -107,6 +139,10 @@ def _action_leaves(layout: ActionLayout, path: tuple[str, ...] = ()) -> Iterator
         yield path, layout.size
     for at, item in enumerate(layout.items):
         yield from _action_leaves(item, (*path, item.key if layout.kind == "DICT" else str(at)))
+
+
+def _spelling(keys: Keys) -> str:
+    return re.sub(r"[\s/.]", "_", "_".join(keys)).casefold()
 
 
 def _has_names(given: Any) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shail_protocol.actions import ActionPart
+from shail_protocol.actions import ActionPart, ActionSpace
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, UnknownNameError, listing
@@ -51,6 +51,10 @@ class Vocabulary:
             return to_number(value)
         code = self.names.get(value, self._loose.get(value.strip().casefold()))
         return self._number_of_text(value) if code is None else code
+
+    def knows(self, text: str) -> bool:
+        """Whether a cell holds a name or a number, with either decimal mark."""
+        return not isnan(self.number(text)) or not isnan(self.number(text.replace(",", ".")))
 
     def numbers(self, values: Sequence[Any] | NDArray[Any], place: Callable[[int], str]) -> Floats:
         """Checked numbers. `place` says where the value with a given index came from."""
@@ -181,6 +185,21 @@ def vocabulary_of(column: Feature | ActionPart) -> Vocabulary:
     if isinstance(column, ActionPart):
         return ActionChoices(column) if column.choices else Quantity(column)
     return Categories(column) if column.categories else Vocabulary()
+
+
+def checked_actions(
+    space: ActionSpace, actions: NDArray[Any], place: Callable[[int], str]
+) -> Floats:
+    """Values (n, *space.shape), from n actions of names or numbers. `place` says where one is."""
+    columns = actions.reshape(len(actions), -1).T
+    if len(columns) != len(space.parts):
+        raise ShailError(
+            f"{place(0)} has an action of {len(columns)} values. "
+            f"Give {len(space.parts)} for each step: {listing(space.names)}."
+        )
+    parts = zip(map(vocabulary_of, space.parts), columns, strict=True)
+    values = [vocabulary.numbers(column, place) for vocabulary, column in parts]
+    return np.column_stack(values).reshape(-1, *space.shape)
 
 
 def _is_rounding_of(exact: Floats, numbers: Floats) -> NDArray[np.bool_]:

@@ -1,32 +1,41 @@
 """Demonstrations as the rows of a table, from which the reader gets the very same numbers."""
 
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
+from numpy.typing import NDArray
 
 from shail.data.vocabulary import as_text
 from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment, Feature
 from shail_protocol.episodes import Floats
 
-if TYPE_CHECKING:
-    from shail.data.demonstrations import Demonstrations
-
 ROWS_AT_ONCE = 10_000
 
 
-def table_rows(demos: Demonstrations, environment: Environment) -> Iterator[Sequence[Any]]:
+class Pairs(Protocol):
+    """What is written of `Demonstrations`."""
+
+    features: Floats
+    episodes: NDArray[Any]
+    legal: NDArray[Any] | None
+
+    def codes(self, space: ActionSpace) -> NDArray[Any]: ...
+
+
+def table_rows(demos: Pairs, environment: Environment) -> Iterator[Sequence[Any]]:
     """The header, and then the pairs, which are converted a block at a time to save memory."""
     space = environment.action_space
     legal = [] if demos.legal is None else [names[0] for names in legal_names(space)]
     yield ["episode", *environment.feature_names, *space.names, *legal]
-    for start in range(0, len(demos), ROWS_AT_ONCE):
-        block = demos[start : start + ROWS_AT_ONCE]
-        states = map(_cells, environment.features, block.features.T, strict=True)
-        actions = map(_plain, space.columns(space.values(block.codes(space))).T)
-        masks = [] if block.legal is None else block.legal.T.astype(int).tolist()
-        yield from zip(block.episodes.tolist(), *states, *actions, *masks, strict=True)
+    values = space.columns(space.values(demos.codes(space)))
+    for start in range(0, len(values), ROWS_AT_ONCE):
+        block = slice(start, start + ROWS_AT_ONCE)
+        states = map(_cells, environment.features, demos.features[block].T, strict=True)
+        actions = map(_plain, values[block].T)
+        masks = [] if demos.legal is None else demos.legal[block].T.astype(int).tolist()
+        yield from zip(demos.episodes[block].tolist(), *states, *actions, *masks, strict=True)
 
 
 def legal_names(space: ActionSpace) -> list[tuple[str, str]]:

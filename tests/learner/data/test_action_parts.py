@@ -84,6 +84,41 @@ def test_only_the_rounding_of_float32_may_pass_a_bound():
         Demonstrations([1], [0.400001], sim=TORQUE)
 
 
+@pytest.mark.parametrize(
+    ("sim", "text", "values"),
+    [
+        (TORQUE, "x,action\n1,0.25", [0.25]),
+        (TORQUE, "x,action_0\n1,0.25", [0.25]),
+        (STICK, "Action 1;x;Action 0\n0,5;1;-1", [-1, 0.5]),
+        (STICK, "1,-1,0.5", [-1, 0.5]),
+        (CAR, "horn,gear,x,steer1,steer0\n0,High,1,-1,0.5", CAR_VALUES[0]),
+        (CAR, "x,action0,action1,action2,action3\n1,0.5,-1,2,0", CAR_VALUES[0]),
+    ],
+)
+def test_the_columns_of_parts(tmp_path, sim, text, values):
+    (tmp_path / "a.csv").write_text(text)
+    assert load_demonstrations(tmp_path / "a.csv", sim).actions.tolist() == [values]
+
+
+@pytest.mark.parametrize(
+    ("sim", "text", "message"),
+    [
+        (STICK, "x,action0,action1\n1,0,0\n1,0,-1.01", r"row 3, column action1: .* from -1 to 1"),
+        (STICK, "x,action0,action1\n1,nan,0", "row 2, column action0: 'nan' is not a finite"),
+        (STICK, "x,action0,action1\n1,0,0\n1,0", "row 3 ends in column 2"),
+        (STICK, "x,action\n1,0", "no action0 column"),
+        (STICK, "x,action0,action1,action2\n1,0,0,0", "3 parts of an action, and rig has 2"),
+        (TORQUE, "x,action0,action1\n1,0,0", "2 parts of an action, and rig has 1"),
+        (CAR, "x,steer0,steer1,gear,horn\n1,0,0,1,2.5", "row 2, column horn: .* whole number"),
+        (CAR, "x,steer0,steer1,gear,horn\n1,0,0,0,2", "row 2, column gear: '0' is not a choice"),
+    ],
+)
+def test_a_bad_action_is_refused_with_its_place(tmp_path, sim, text, message):
+    (tmp_path / "a.csv").write_text(text)
+    with pytest.raises(ShailError, match=rf"a\.csv.*{message}"):
+        load_demonstrations(tmp_path / "a.csv", sim)
+
+
 def test_retiming_keeps_a_brief_press_of_any_part():
     actions = np.zeros((6, 2))
     actions[4] = 0.5, -1

@@ -75,6 +75,40 @@ def test_a_set_and_its_beginning_make_that_set(episodes, data):
         assert sorted(episodes_of(both)) == sorted(episodes)
 
 
+@given(st.lists(st.integers(1, 4), min_size=1, max_size=4), st.data())
+def test_a_corrected_label_replaces_the_old_one(lengths, data):
+    episodes = np.repeat(np.arange(len(lengths)), lengths)
+    states, labels = np.arange(len(episodes)), st.lists(st.integers(0, 1), min_size=16)
+    old, new = (Demonstrations(states, data.draw(labels)[: len(states)], episodes) for _ in "ab")
+    cut = data.draw(st.integers(1, len(states)))
+    both = old.extended(new[:cut])
+    assert both.actions.tolist() == [*new.actions[:cut], *old.actions[cut:]]
+    assert episodes_of(both) == episodes_of(old)
+    assert old[:cut].extended(new).actions.tolist() == new.actions.tolist()
+
+
+@pytest.mark.parametrize(
+    ("more", "both", "actions"),
+    [
+        ([2.5], [[1.5, 2.5, 3.5, 4.5]], [0, 1, 0, 0]),
+        ([1.5, 3.5, 4.5, 5.5], [[1.5, 2.5, 3.5, 4.5], [5.5]], [1, 0, 1, 1, 1]),
+        ([1.5, 7.5, 8.5], [[1.5, 2.5, 3.5, 4.5], [1.5, 7.5, 8.5]], [0, 0, 0, 0, 1, 1, 1]),
+    ],
+    ids=["an excerpt", "an edited copy", "another episode from the same start"],
+)
+def test_steps_are_recognised_anywhere_in_an_episode(more, both, actions):
+    found = of([1.5, 2.5, 3.5, 4.5]).extended(Demonstrations(more, np.ones(len(more))))
+    assert (episodes_of(found), found.actions.tolist()) == (both, actions)
+
+
+def test_named_columns_are_never_taken_in_another_order():
+    class Frame(list):
+        columns = "wait", "zone"
+
+    with pytest.raises(ShailError, match=r"columns are wait, zone.*Pass sim="):
+        Demonstrations(Frame([[1, 0]]), [0]).require_fit(ZONES.environment)
+
+
 def test_the_expert_survives_only_if_it_made_every_pair():
     simulated, own = of([1, 2], expert="e1"), of([3])
     assert simulated.extended(None) is simulated
@@ -82,6 +116,7 @@ def test_the_expert_survives_only_if_it_made_every_pair():
     assert simulated.extended(of([3], expert="e2")).expert is None
     assert simulated.extended(own).expert is own.extended(simulated).expert is None
     assert of([1]).extended(simulated).expert == "e1"
+    assert simulated.extended(Demonstrations([1], [1])).expert is None
 
 
 def test_pairs_without_masks_allow_every_action_beside_those_with():

@@ -13,10 +13,12 @@ from shail.data.readers import limits, tables
 from shail_protocol.environment import Environment, Feature
 
 
-def simulator(*features, actions=("left", "stay", "right"), first_action=0):
+def simulator(*features, actions=("left", "stay", "right"), first_action=0, legal=True):
     features = tuple(Feature(f) if isinstance(f, str) else f for f in features)
     fields = {"actions": actions, "first_action": first_action, "horizon": 9, "max_batch": 1}
-    return SimpleNamespace(environment=Environment("world", features=features, **fields))
+    return SimpleNamespace(
+        environment=Environment("world", features=features, legal=legal, **fields)
+    )
 
 
 NAMED, UNNAMED = simulator("x", "x_dot"), simulator("obs0", "obs1")
@@ -71,6 +73,9 @@ SAME = {
     "trailing separators in rows": "x,x_dot,action\n" + BARE.replace("\n", ",\n"),
     "no header": BARE,
     "no header, names": "0.5;-1,25;left\n2;3,5;right\n-4,75;0;stay\n".replace(".", ","),
+    "comments": CLEAN.replace("\n2,", '\n# 9,9,0\n# a 5" gap, we think, here\n2,'),
+    "a note with a hash": 'x,x_dot,action,why\n0.5,-1.25,0,"a\n# b"\n2,3.5,2,\n-4.75,0,1,"c"\n',
+    "hashes in text": "job,x,x_dot,action\n# 7,0.5,-1.25,0\n# a,b,c,d\n# 8,2,3.5,2\nb,-4.75,0,1",
     "no header, title": "Monday\n" + BARE,
 }
 
@@ -120,6 +125,8 @@ FAULTS = {
     "bare and wide": ("1.5,2,3,0\n", "no header and 4 columns.*--columns"),
     "header or step": ("0,1,2\n" + BARE, "Its columns are: 0, 1, 2.*--columns"),
     "no episode": ("episode,x,x_dot,action\n1,1,1,1\n,1,1,1\n", "row 3, column episode: No value"),
+    "commented out?": ("episode,x,x_dot,action\n1,1,1,1\n# 1,1,1,1\n", "row 3 is a whole step"),
+    "only final states": ("is_first,is_last,x,x_dot,action\n1,1,0,0,\n", "holds no steps"),
     "empty": ("", "holds no steps"),
     "header alone": ("x,x_dot,action\n\n", "holds no steps"),
     "prose": ("Dear reader\n", "no table of steps"),
@@ -190,6 +197,7 @@ def test_names_that_differ_only_in_underscores_stay_apart(load):
     ("names", "cells"),
     [
         ("episode", ["mon", "mon", "tue", "mon"]),
+        ("is_last", ["0", "1", "1", "0"]),
         ("episode_start", ["1", "0", "1", "1"]),
         ("terminated,truncated", ["False,False", "True,True", "False,True", "False,False"]),
     ],
@@ -197,6 +205,50 @@ def test_names_that_differ_only_in_underscores_stay_apart(load):
 def test_episode_boundaries(load, names, cells):
     demos = load(f"x,x_dot,action,{names}\n" + "".join(f"1,1,1,{cell}\n" for cell in cells))
     assert demos.episodes.tolist() == [0, 0, 1, 2]
+
+
+def test_a_label_may_start_with_a_hash(load):
+    rows = "".join(f"{label},1,1,1\n" for label in ("first", "# 2", "# 2", "third"))
+    assert load("episode,x,x_dot,action\n" + rows).episodes.tolist() == [0, 1, 1, 2]
+
+
+def test_the_final_rows_of_rlds_are_no_pairs(load):
+    notes, header = [], "x,x_dot,action,is_first,is_last\n"
+    rows = "0.5,-1.25,0,1,0\n2,3.5,2,0,0\n9,9,,0,1\n-4.75,0,1,1,0\n9,9,-1,0,1\n"
+    assert_clean(demos := load(header + rows, note=notes.append))
+    assert (demos.episodes.tolist(), demos.origin(2)[-5:]) == ([0, 0, 1], "row 5")
+    assert notes[0].endswith("are no pairs: 2")
+
+
+def test_a_table_is_matched_like_an_earlier_one(load):
+    earlier = load(CLEAN, UNNAMED)
+    assert_clean(load(SAME["order"], UNNAMED, like=earlier))
+    assert_clean(load("obs0,obs1,action\n" + BARE, UNNAMED, like=earlier))
+    with pytest.raises(ShailError, match="x_dot is not where it was"):
+        load("x_dot,speed,action\n" + BARE, UNNAMED, like=earlier)
+    renamed = CLEAN.replace("action", "move")
+    assert_clean(load(renamed, like=load(renamed, columns="action=move")))
+
+
+def test_the_keys_of_a_dict_name_its_columns_and_so_do_their_places(load):
+    sim = simulator(*(Feature(n, alias=f"obs{i}", path=(n,)) for i, n in enumerate(["x", "x_dot"])))
+    for text in SAME["order"], "obs0,obs1,action\n" + BARE, "a,b,action\n" + BARE:
+        assert_clean(load(text, sim))
+    with pytest.raises(ShailError, match="no column called x, x_dot"):
+        load("x_dot_m,x_m,action\n" + BARE, sim)
+
+
+def test_masks_are_refused_by_a_simulator_that_has_none(load):
+    sim, header = simulator("x", legal=False), "x,action,action_mask_0,legal_1,legal_2\n1,0,1,1,1\n"
+    assert len(load(header, sim)) == 1
+    with pytest.raises(ShailError, match="row 3 has illegal actions, and world never says"):
+        load(header + "1,0,1,0,1\n", sim)
+
+
+def test_a_file_that_is_named_twice_is_read_once(tmp_path):
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "latest.csv").symlink_to("a.csv")
+    assert_clean(load_demonstrations([tmp_path, tmp_path / "a.csv"], NAMED))
 
 
 def test_actions_keep_the_numbers_of_the_environment(load):

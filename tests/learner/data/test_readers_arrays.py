@@ -7,11 +7,17 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
+from test_action_parts import CAR, CAR_TUPLE, CAR_VALUES, STICK, TORQUE
 from test_readers import NAMED, UNNAMED, ZONES, simulator
 
 from shail import ShailError, load_demonstrations
+from shail_protocol.environment import Feature
 
 BOX = {"type": "Box", "shape": [2]}
+CHASE = simulator(
+    *(Feature(f"pos{n}", alias=f"obs{n}", path=("pos",)) for n in (0, 1)),
+    Feature("goal", alias="obs2", path=("goal",)),
+)
 
 
 def make_episodes(lengths=(5, 40, 200), extra=1):
@@ -70,6 +76,68 @@ def test_npz_with_stacked_episodes(load):
     assert_holds(load(obs=obs, actions=actions), episodes)
 
 
+@pytest.mark.parametrize("turn", [lambda a: a, np.transpose], ids=["steps first", "steps second"])
+@pytest.mark.parametrize(
+    ("key", "flags"),
+    [
+        ("episode_starts", [[1, 1], [0, 0], [1, 0], [0, 0]]),
+        ("episode", [[0, 0], [0, 0], [1, 0], [1, 0]]),
+        ("dones", [[0, 0], [1, 0], [0, 0], [1, 1]]),
+    ],
+)
+def test_npz_flags_say_which_axis_is_time(load, key, flags, turn):
+    steps = turn(np.arange(8).reshape(2, 4).T)
+    obs, actions = np.stack([steps, -steps], axis=-1), steps[..., None] % 3
+    demos = load(obs=obs, actions=actions, **{key: turn(flags)})
+    assert demos.features[:, 0].tolist() == list(range(8))
+    assert demos.actions.tolist() == [n % 3 for n in range(8)]
+    assert demos.episodes.tolist() == [0, 0, 1, 1, 2, 2, 2, 2]
+
+
+def test_npz_of_environments_that_stop_in_the_middle_of_episodes(load):
+    obs, dones = np.arange(12).reshape(3, 2, 2), [[0, 0], [1, 0], [0, 0]]
+    demos = load(obs=obs, actions=np.ones((3, 2)), dones=dones)
+    assert demos.features[:, 0].tolist() == [0, 4, 8, 2, 6, 10]
+    assert demos.episodes.tolist() == [0, 0, 1, 2, 2, 2]
+    assert demos.origin(4).endswith("environment 1, step 1")
+    assert load(obs=obs, actions=np.ones((2, 2))).features[:, 0].tolist() == [0, 4, 2, 6]
+
+
+def test_npz_from_rlds_loses_only_its_padding(load):
+    flags = {"is_first": [1, 0, 0, 1, 0], "is_last": [0, 0, 1, 0, 1]}
+    demos = load(observation=np.arange(10).reshape(5, 2), action=[1, 2, -1, 0, -1], **flags)
+    assert (demos.features[:, 0].tolist(), demos.actions.tolist()) == ([0, 2, 6], [1, 2, 0])
+    assert (demos.episodes.tolist(), demos.origin(2)[-7:]) == ([0, 0, 1], "index 3")
+
+
+@pytest.mark.parametrize(
+    "arrays",
+    [
+        {"goal": [3, 6], "pos": [[1, 2], [4, 5]]},
+        {"obs/goal": [[3], [6]], "obs/pos": [[1, 2], [4, 5]]},
+        {"obs2": [3, 6], "obs1": [2, 5], "obs0": [1, 4]},
+        {"obs": np.array([(3, (1, 2)), (6, (4, 5))], [("goal", "f4"), ("pos", "f4", 2)])},
+    ],
+)
+def test_npz_features_go_by_name(load, arrays):
+    assert load(CHASE, actions=[0, 1], **arrays).features.tolist() == [[1, 2, 3], [4, 5, 6]]
+
+
+def test_npz_with_actions_of_several_parts(load):
+    parts = {"horn": [0, 7], "gear": ["high", "low"], "actions.steer": [[0.5, -1], [0, 0.25]]}
+    for arrays in parts, {"actions": CAR_VALUES}, {"actions": [CAR_VALUES]}:
+        obs = np.ones((*np.shape(arrays.get("actions", CAR_VALUES))[:-1], 1))
+        assert load(CAR, obs=obs, **arrays).actions.tolist() == CAR_VALUES
+    assert load(TORQUE, obs=[1, 2], actions=[0.25, 0]).actions.tolist() == [[0.25], [0]]
+    for actions, message in (
+        ([[0, 0], [0, 1.5]], r"index 1: action1 is 1\.5.* from -1 to 1"),
+        ([[0, 0], [np.inf, 0]], "index 1: 'inf' is not a finite"),
+        ([[0, 0, 0]] * 2, "index 0 has an action of 3 values. Give 2"),
+    ):
+        with pytest.raises(ShailError, match=rf"mine\.npz, {message}"):
+            load(STICK, obs=[1, 2], actions=actions)
+
+
 def test_npz_with_names_and_masks(load):
     obs, mask = [["south", "1.5"], ["north", "2"]], [[1, 0, 0], [0, 1, 1]]
     demos = load(ZONES, obs=obs, actions=["left", "right"], action_mask=mask)
@@ -119,11 +187,14 @@ def test_nothing_is_unpickled(load, tmp_path):
     assert not (tmp_path / "made").exists()
 
 
-def write_minari(folder, layout, episodes, space=BOX, masks=None):
-    """Observations are an array, or a dictionary of them."""
+def write_minari(folder, layout, episodes, space=BOX, masks=None, action_space=BOX):
+    """Observations and actions are an array, or a dictionary of them."""
     (data := folder / "data").mkdir(parents=True)
-    steps = sum(len(actions) for _, actions in episodes)
-    metadata = {"total_steps": steps, "observation_space": json.dumps(space)}
+    metadata = {
+        "total_steps": sum(len(arrow(actions)) for _, actions in episodes),
+        "observation_space": json.dumps(space),
+        "action_space": json.dumps(action_space),
+    }
     (data / "metadata.json").write_text(json.dumps(metadata))
     for number, (obs, actions) in enumerate(episodes):
         write = write_hdf5_episode if layout == "hdf5" else write_arrow_episode
@@ -134,9 +205,9 @@ def write_minari(folder, layout, episodes, space=BOX, masks=None):
 def write_hdf5_episode(data, number, obs, actions, mask):
     with h5py.File(data / "main_data.hdf5", "a") as file:
         group = file.create_group(f"episode_{number}")
-        group["actions"] = actions
-        for key, part in obs.items() if isinstance(obs, dict) else [("", obs)]:
-            group[f"observations/{f'_index_{key}' if key.isdigit() else key}".strip("/")] = part
+        for top, values in ("observations", obs), ("actions", actions):
+            for key, part in values.items() if isinstance(values, dict) else [("", values)]:
+                group[f"{top}/{f'_index_{key}' if key.isdigit() else key}".strip("/")] = part
         if mask is not None:
             group["infos/action_mask"] = mask
 
@@ -150,7 +221,10 @@ def arrow(values):
 
 
 def write_arrow_episode(data, number, obs, actions, mask):
-    columns = {"observations": arrow(obs), "actions": np.append(actions, 0)}
+    columns = {
+        "observations": arrow(obs),
+        "actions": pa.concat_arrays([acts := arrow(actions), acts[:1]]),
+    }
     table = pa.table(columns | ({} if mask is None else {"infos": arrow({"action_mask": mask})}))
     (data / str(number)).mkdir()
     with pa.ipc.new_file(str(data / str(number) / "part-0.arrow"), table.schema) as file:
@@ -210,6 +284,39 @@ def test_minari_with_nested_observations_and_masks(tmp_path, layout):
         demos = load_demonstrations(folder, sim)
         assert demos.features.tolist() == [[7, 1, 2], [8, 3, 4]]
         np.testing.assert_array_equal(demos.legal, masks[0][:2])
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow"])
+def test_minari_matches_the_keys_of_a_dict_by_name(tmp_path, layout):
+    obs = {"goal": [3, 0], "mission": ["go", "go"], "pos": [[1, 2], [0, 0]]}
+    space = {"subspaces": {"goal": BOX, "mission": {"type": "Text"}, "pos": BOX}}
+    folder = write_minari(tmp_path, layout, [(obs, [1])], space)
+    assert load_demonstrations(folder, CHASE).features.tolist() == [[1, 2, 3]]
+    other = simulator(*(Feature(name, path=(name,)) for name in ("goal", "x", "y")))
+    with pytest.raises(ShailError, match="under goal, pos, and the simulator under goal, x, y"):
+        load_demonstrations(folder, other)
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow"])
+def test_minari_with_dict_and_tuple_actions(tmp_path, layout):
+    steer, gear, horn = [[0.5, -1], [0, 0.25]], [2, 1], [0, 7]
+    for name, sim, actions, subspaces in (
+        ("dict", CAR, {"gear": gear, "horn": horn, "steer": steer}, None),
+        ("tuple", CAR_TUPLE, {"0": steer, "1": gear, "2": horn}, [BOX] * 3),
+    ):
+        space = {"subspaces": subspaces or dict.fromkeys(actions, BOX)}
+        folder = write_minari(tmp_path / name, layout, [([1, 2, 3], actions)], action_space=space)
+        assert load_demonstrations(folder, sim).actions.tolist() == CAR_VALUES
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow", "imitation"])
+def test_datasets_with_real_actions(tmp_path, layout):
+    episodes = [(obs[:, :1], obs[1:]) for obs, _ in make_episodes()]
+    assert_holds(load_demonstrations(write(tmp_path, layout, episodes), STICK), episodes)
+    episodes[1][1][3, 1] = 2
+    (tmp_path / "bad").mkdir()
+    with pytest.raises(ShailError, match="episode 1, step 3: action1 is 2"):
+        load_demonstrations(write(tmp_path / "bad", layout, episodes), STICK)
 
 
 @pytest.mark.parametrize("layout", ["hdf5", "arrow", "imitation", "npz"])

@@ -1,6 +1,9 @@
 """NumPy's `.npz` files, with the keys that other tools use. Nothing is unpickled."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from math import prod
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
@@ -8,65 +11,89 @@ from zipfile import ZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows, number_episodes
+from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows
+from shail.data.nested import Keys, Nesting, side_by_side
 from shail.data.origins import Origins
-from shail.data.readers.columns import END_FLAGS, EPISODE_LABELS, START_FLAGS
-from shail.data.readers.episodes import (
-    Episode,
-    episodes_from_flags,
-    from_episodes,
+from shail.data.readers.columns import (
+    ACTIONS,
+    END_FLAGS,
+    EPISODE_LABELS,
+    MASKS,
+    START_FLAGS,
+    final_flag,
 )
+from shail.data.readers.episodes import Marks, tell_of_final_states
 from shail.data.readers.limits import decoding, no_steps, require_within_limits
+from shail.data.readers.stacks import Stack
 from shail.data.vocabulary import FLAG
-from shail_protocol.episodes import Flags, Integers
+from shail_protocol.episodes import Flags
 from shail_protocol.errors import ShailError, listing
 
-OBSERVATIONS = ("obs", "observations", "features", "states")
-ACTIONS = ("actions", "acts", "action")
-MASKS = ("legal", "action_mask", "action_masks")
+OBSERVATIONS = ("obs", "observations", "observation", "features", "states")
 
 
-def read_npz(path: Path, sim: HasEnvironment) -> Demonstrations:
+def read_npz(path: Path, sim: HasEnvironment, note: Callable[[str], None]) -> Demonstrations:
     if not path.stat().st_size:
         raise no_steps(path)
+    environment = sim.environment
     with decoding(path, "an .npz file"), ZipFile(path) as file:
         archive = _Archive(path, file)
-        observations, actions = archive.require(OBSERVATIONS), archive.require(ACTIONS)
+        states = archive.values(OBSERVATIONS, Nesting.of_features(environment.features))
+        actions = archive.values(
+            ("actions", *ACTIONS), Nesting.of_actions(environment.action_space)
+        )
         legal = archive.get(MASKS)
         if not actions.size:
             raise no_steps(path)
-        require_within_limits(path, actions.size, observations.size)
-        if actions.ndim > 1 and actions.shape[1] > 1 and _is_stacked(observations, actions, sim):
-            masks = [None] * len(actions) if legal is None else legal
-            stack = enumerate(zip(observations, actions, masks, strict=True))
-            return from_episodes(path, (Episode(str(n), *arrays) for n, arrays in stack), sim)
-        episodes = archive.episodes(len(actions))
+        is_stacked = states.ndim == actions.ndim == 3
+        steps = actions.shape[: 2 if is_stacked else 1]
+        require_within_limits(path, prod(steps), states.size)
+        marks = archive.marks(steps)
 
-    def before_actions(name: str, states: NDArray[Any]) -> NDArray[Any]:
+    if is_stacked:
+        stack = Stack(path, states, actions, marks)
+        if stack.is_time_first:
+            note(f"{path} is read as {steps[0]:,} steps of {steps[1]:,} environments.")
+        states, actions = stack.flat(states, "observations"), stack.flat(actions, "actions")
+        legal = None if legal is None else stack.flat(legal, "action masks")
+        marks, origins = stack.marks(), stack.origins()
+    else:
+        origins = Origins.within(f"{path}, index", np.arange(len(actions)))
+    episodes = marks.episodes()
+    # Where the final states have rows of their own, every action is a real one.
+    rows = np.flatnonzero(~marks.final | (len(states) > len(actions)))
+    tell_of_final_states(path, len(actions) - len(rows), note)
+
+    def before_actions(name: str, array: NDArray[Any]) -> NDArray[Any]:
         steps, count = len(episodes), episodes[-1] + 1
-        if len(states) not in (steps, steps + count):
+        if len(array) not in (steps, steps + count):
             raise ShailError(
-                f"{path} has {len(states)} {name} for {steps} actions in "
+                f"{path} has {len(array)} {name} for {steps} actions in "
                 f"{f'{count} episodes' if count > 1 else 'episode 0'}. Give {steps}, or "
                 f"{steps + count} with each episode's final one, and mark episodes with "
                 "episode_starts."
             )
-        return as_rows(states if len(states) == steps else states[np.arange(steps) + episodes])
+        if len(array) > len(rows):
+            array = array[rows if len(array) == steps else rows + episodes[rows]]
+        return as_rows(array)
 
+    if not len(rows):
+        raise no_steps(path)
     return Demonstrations(
-        before_actions("observations", observations),
-        actions,
-        episodes,
+        before_actions("observations", states),
+        before_actions("actions", actions),
+        episodes[rows],
         legal=None if legal is None else before_actions("action masks", legal),
         sim=sim,
-        origins=Origins.within(f"{path}, index", np.arange(len(actions))),
+        origins=origins[rows],
     )
 
 
-def _is_stacked(observations: NDArray[Any], actions: NDArray[Any], sim: HasEnvironment) -> bool:
-    """Whether the first axis counts episodes of equal length."""
-    least_axes = 2 if len(sim.environment.features) == 1 else 3
-    return observations.ndim >= least_axes and len(observations) == len(actions)
+def _by_step(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """(steps, size), or with two leading axes if the shape says so. Else one row for each entry."""
+    if prod(array.shape[1:]) != size and array.ndim > 1 and prod(array.shape[2:]) == size:
+        return array.reshape(*array.shape[:2], size)
+    return as_rows(array)
 
 
 class _Archive:
@@ -78,8 +105,42 @@ class _Archive:
 
     def get(self, keys: Sequence[str]) -> NDArray[Any] | None:
         """The array under the first of these keys that there is."""
-        if not (key := self._first_of(keys)):
-            return None
+        return self._read(key) if (key := self._first_of(keys)) else None
+
+    def values(self, keys: Sequence[str], nesting: Nesting) -> NDArray[Any]:
+        """From one array, its named fields, or an array for each name, such as `obs/goal`."""
+        prefix = re.compile(f"^({'|'.join(keys)})[/._]")
+        named: dict[Keys, str] = {(key,): key for key in self._members}
+        named |= {(prefix.sub("", key),): key for key in self._members if prefix.match(key)}
+        if found := nesting.pick(named):
+            leaves = [_by_step(self._read(key), size) for key, size in found]
+        elif (array := self.get(keys)) is None:
+            raise ShailError(
+                f"{self.path} has the keys: {listing(self._members) or 'none'}. Expected for the "
+                f"{nesting.what} is one of {listing(dict.fromkeys(keys))}, or an array for each "
+                f"of {listing(nesting.names)}. Rename the arrays."
+            )
+        elif fields := array.dtype.names:
+            found = nesting.require({(name,): name for name in fields}, self.path)
+            leaves = [_by_step(array[name], size) for name, size in found]
+        else:
+            return _by_step(array, len(nesting.names))
+        if len({leaf.shape[:-1] for leaf in leaves}) > 1:
+            shapes = listing(f"{k} {a.shape}" for (k, _), a in zip(found, leaves, strict=True))
+            raise ShailError(f"In {self.path}, {shapes} differ in their steps. Make them equal.")
+        return side_by_side(leaves)
+
+    def marks(self, steps: tuple[int, ...]) -> Marks:
+        """`steps` is the shape of the actions, without the axis of their parts."""
+        final = self._flags([final_flag(self._members)], steps)
+        if key := self._first_of(self._of_steps(EPISODE_LABELS, steps)):
+            return Marks(np.zeros(steps, bool), final, final, self._for_each_step(key, steps))
+        if {"acts", "indices", "terminal"} <= self._members.keys():  # As imitation wrote them.
+            starts = np.isin(np.arange(prod(steps)), self._read("indices")).reshape(steps)
+            return Marks(starts, final, final)
+        return Marks(self._flags(START_FLAGS, steps), self._flags(END_FLAGS, steps), final)
+
+    def _read(self, key: str) -> NDArray[Any]:
         require_within_limits(self.path, size=self._members[key].file_size)
         with self._file.open(self._members[key]) as member:
             try:
@@ -92,38 +153,29 @@ class _Archive:
                     "episodes with numpy.concatenate, and mark them with episode_starts."
                 ) from None
 
-    def require(self, keys: Sequence[str]) -> NDArray[Any]:
-        if (array := self.get(keys)) is None:
-            raise ShailError(
-                f"{self.path} has the keys: {listing(self._members) or 'none'}. Expected are one "
-                f"of {listing(OBSERVATIONS)}, and one of {listing(ACTIONS)}. Rename the arrays."
-            )
-        return array
-
-    def episodes(self, steps: int) -> Integers:
-        """Each step's episode."""
-        if key := self._first_of(EPISODE_LABELS):
-            return number_episodes(self._for_each_step(key, steps))
-        if {"acts", "indices", "terminal"} <= self._members.keys():  # As imitation wrote them.
-            return np.searchsorted(self.require(["indices"]), np.arange(steps), side="right")
-        return episodes_from_flags(self._flags(START_FLAGS, steps), self._flags(END_FLAGS, steps))
-
     def _first_of(self, keys: Sequence[str]) -> str | None:
         return next((key for key in keys if key in self._members), None)
 
-    def _flags(self, keys: Sequence[str], steps: int) -> Flags:
-        def flags(key: str) -> Flags:
-            values = self._for_each_step(key, steps)
-            return FLAG.numbers(values, lambda at: f"{self.path}, {key}[{at}]").astype(bool)
+    def _of_steps(self, keys: Sequence[str], steps: tuple[int, ...]) -> list[str]:
+        """Those that there are, except any with just one value for each stacked episode."""
+        found = [key for key in keys if key in self._members]
+        return [key for key in found if len(steps) == 1 or self._read(key).size != steps[0]]
 
-        found = [flags(key) for key in keys if key in self._members]
-        return np.asarray(np.any([np.zeros(steps, bool), *found], axis=0))
+    def _flags(self, keys: Sequence[str], steps: tuple[int, ...]) -> Flags:
+        found = np.zeros(steps, bool)
+        for key in self._of_steps(keys, steps):
+            values = self._for_each_step(key, steps).ravel()
+            flags = FLAG.numbers(values, partial("{}, {}[{}]".format, self.path, key))
+            found |= flags.reshape(steps) != 0
+        return found
 
-    def _for_each_step(self, key: str, steps: int) -> NDArray[Any]:
-        array = self.require([key])
-        if array.size != steps:
+    def _for_each_step(self, key: str, steps: tuple[int, ...]) -> NDArray[Any]:
+        array = self._read(key)
+        if array.ndim > 1 and len(steps) > 1 and array.shape[:2] > steps:
+            array = array[: steps[0], : steps[1]]  # The final states have theirs too.
+        if array.size != prod(steps):
             raise ShailError(
-                f"In {self.path}, {key} has {array.size} values for {steps} actions. "
+                f"In {self.path}, {key} has {array.size} values for {prod(steps)} actions. "
                 "Give one for each action."
             )
-        return array.ravel()
+        return array.reshape(steps)

@@ -1,13 +1,19 @@
 """From the arrays of whole episodes to pairs."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows, join_masks
+from shail.data.demonstrations import (
+    Demonstrations,
+    HasEnvironment,
+    as_rows,
+    join_masks,
+    number_episodes,
+)
 from shail.data.origins import Origins
 from shail.data.readers.limits import no_steps, require_within_limits
 from shail_protocol.episodes import Flags, Integers
@@ -23,9 +29,25 @@ class Episode(NamedTuple):
     legal: NDArray[Any] | None = None
 
 
-def episodes_from_flags(starts: Flags, ends: Flags) -> Integers:
-    """Each step's episode. A step that ends one in two ways at once still ends only one."""
-    return np.append(0, (starts[1:] | ends[:-1]).cumsum())
+class Marks(NamedTuple):
+    """What a file says of each row's place in its episode."""
+
+    starts: Flags
+    ends: Flags
+    final: Flags
+    """The row holds an episode's final state, and its action is padding."""
+    labels: NDArray[Any] | None = None
+
+    def episodes(self) -> Integers:
+        """Each row's episode. A step that ends one in two ways at once still ends only one."""
+        if self.labels is not None:
+            return number_episodes(self.labels)
+        return np.append(0, (self.starts[1:] | self.ends[:-1]).cumsum())
+
+
+def tell_of_final_states(path: Path, count: int, note: Callable[[str], None]) -> None:
+    if count:
+        note(f"Rows of {path} at is_last hold only a final state, and are no pairs: {count:,}")
 
 
 def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) -> Demonstrations:
@@ -37,12 +59,13 @@ def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) 
     if not (kept := [episode for episode in kept if len(episode.actions)]):
         raise no_steps(path)
     labels, observations, actions, masks = zip(*kept, strict=True)
-    for label, states in zip(labels, observations, strict=True):
-        if states.shape[1] != observations[0].shape[1]:
-            raise ShailError(
-                f"{label} 0 has {states.shape[1]} features, and earlier episodes have "
-                f"{observations[0].shape[1]}. Remove it."
-            )
+    for what, arrays in ("features", observations), ("parts of an action", actions):
+        for label, array in zip(labels, arrays, strict=True):
+            if array.shape[1] != arrays[0].shape[1]:
+                raise ShailError(
+                    f"{label} 0 has {array.shape[1]} {what}, and earlier episodes have "
+                    f"{arrays[0].shape[1]}. Remove it."
+                )
     lengths = list(map(len, actions))
     numbers = np.repeat(np.arange(len(kept)), lengths)
     return Demonstrations(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path
 
+from shail.data.readers.runs import RUN_PAIRS
 from shail_protocol.errors import ShailError, listing
 
 
@@ -14,6 +15,9 @@ class Kind(Enum):
     NPZ = auto()
     MINARI = auto()
     IMITATION = auto()
+    RUN = auto()
+    RUN_TABLE = auto()
+    """A run's pairs, named as a file."""
 
 
 type Source = tuple[Kind, Path]
@@ -44,6 +48,8 @@ def find_sources(path: Path, note: Callable[[str], None]) -> list[Source]:
     suffix = path.suffix.lower()
     if suffix in (".hdf5", ".arrow") and (dataset := _dataset(path.parent)):
         return [dataset]
+    if path.name == RUN_PAIRS and _is_run(path.parent):
+        return [(Kind.RUN_TABLE, path)]
     for suffixes, cause in _REMEDIES.items():
         if suffix in suffixes:
             raise ShailError(
@@ -62,16 +68,23 @@ def _dataset(folder: Path) -> Source | None:
             return Kind.MINARI, data
     if (folder / "state.json").is_file() and (folder / "dataset_info.json").is_file():
         return Kind.IMITATION, folder
-    if (folder / "policy.json").is_file() and (folder / "demonstrations.csv").is_file():
-        return Kind.TABLE, folder / "demonstrations.csv"
     return None
+
+
+def _is_run(folder: Path) -> bool:
+    return all((folder / name).is_file() for name in ("settings.json", "policy.json", RUN_PAIRS))
 
 
 def _search(top: Path, note: Callable[[str], None]) -> list[Source]:
     sources: list[Source] = []
+    runs: list[Path] = []
     others: list[Path] = []
     for name, folders, files in os.walk(top, onerror=_fail):
         folder = Path(name)
+        if _is_run(folder):
+            runs.append(folder)
+            folders.clear()
+            continue
         if dataset := _dataset(folder):
             sources.append(dataset)
             folders.clear()
@@ -86,7 +99,9 @@ def _search(top: Path, note: Callable[[str], None]) -> list[Source]:
     if not sources:  # Beside other demonstrations, plain text is more likely to be notes.
         sources = [(Kind.TABLE, file) for file in others if file.suffix.lower() in _PLAIN_TEXT]
         others = [file for file in others if file.suffix.lower() not in _PLAIN_TEXT]
-    if not sources:
+    if sources:  # Runs beside them were trained on them, and hold copies.
+        others += runs
+    elif not (sources := [(Kind.RUN, run) for run in runs]):
         raise ShailError(
             f"{top} holds no demonstrations. Give a folder with .csv, .tsv, .txt or .npz files, "
             "a Minari dataset, or imitation's trajectories."

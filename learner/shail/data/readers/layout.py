@@ -1,7 +1,7 @@
 """Where a table begins in a text file, and what separates its cells."""
 
 import csv
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from math import isnan
 from pathlib import Path
 from typing import NamedTuple
@@ -28,10 +28,37 @@ def is_blank(line: str) -> bool:
     return not line.strip(f'{SEPARATORS}"\r\n\xa0')
 
 
-def records(lines: Iterable[str], separator: str, strict: bool = True) -> Iterator[list[str]]:
-    """The cells of each row. A comment counts as an empty row."""
-    tidy = ("" if line[:2].rstrip() == "#" else line.strip(" \r\n") + "\n" for line in lines)
-    return csv.reader(tidy, delimiter=separator, skipinitialspace=True, strict=strict)
+def is_comment(text: str) -> bool:
+    return text[:2].rstrip() == "#"
+
+
+def records(
+    lines: Iterable[str],
+    separator: str,
+    strict: bool = True,
+    is_step: Callable[[str], bool] = lambda line: False,
+) -> Iterator[list[str]]:
+    """The cells of each row. A comment counts as an empty row, unless `is_step` says otherwise."""
+    in_row = False  # A quoted cell may span lines, and none of those is a comment.
+
+    def tidy(line: str) -> str:
+        nonlocal in_row
+        skip, in_row = not in_row and is_comment(line) and not is_step(line), True
+        return "" if skip else line.strip(" \r\n") + "\n"
+
+    for row in csv.reader(
+        map(tidy, lines), delimiter=separator, skipinitialspace=True, strict=strict
+    ):
+        in_row = False
+        yield row
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """Even of a comment."""
+    try:
+        return next(records([line], separator, strict=False, is_step=lambda line: True))
+    except csv.Error:  # With the wrong separator, a long line is one cell of more than csv allows.
+        return []
 
 
 def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
@@ -80,7 +107,8 @@ def _by_values(path: Path, head: Sequence[str], filled: list[int], matcher: Matc
     """The steps begin at the first line that is mostly values. The one above may be a header."""
     environment = matcher.environment
     categories = [name for feature in environment.features for name in feature.categories]
-    words = {name.casefold() for name in [*environment.actions, *categories, *TRUTH]}
+    choices = [name for part in environment.action_space.parts for name in part.choices]
+    words = {name.casefold() for name in [*choices, *categories, *TRUTH]}
 
     def values(cells: list[str]) -> int:
         return sum(_is_number(cell) or cell.strip().casefold() in words for cell in cells)
@@ -106,10 +134,7 @@ def _by_values(path: Path, head: Sequence[str], filled: list[int], matcher: Matc
 
 
 def _cells(line: str, separator: str) -> list[str]:
-    try:
-        return next(records([line], separator, strict=False))
-    except csv.Error:  # With the wrong separator, a long line is one cell of more than csv allows.
-        return []
+    return [] if is_comment(line) else cells_of(line, separator)
 
 
 def _names(line: str, separator: str) -> list[str]:

@@ -1,34 +1,33 @@
 """CSV, TSV and the like, read a block of rows at a time."""
 
-import csv
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, compress, islice
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.data.demonstrations import Demonstrations, number_episodes
+from shail.data.demonstrations import Demonstrations
 from shail.data.origins import Origins
 from shail.data.readers.columns import Header, Matcher
-from shail.data.readers.episodes import episodes_from_flags
-from shail.data.readers.layout import HEAD_LINES, Layout, find_layout, records
+from shail.data.readers.episodes import Marks, tell_of_final_states
+from shail.data.readers.layout import HEAD_LINES, find_layout
 from shail.data.readers.limits import no_steps, require_within_limits
+from shail.data.readers.steps import Block, blocks, step_test
 from shail.data.vocabulary import FLAG, Choices, vocabulary_of
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import LimitError, ShailError
 
 MOST_LINE_LENGTH = 10**7
-_ROWS_AT_ONCE = 500
 _DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
 
-type Block = tuple[list[int], list[list[str]]]
-"""The numbers of some rows, as a spreadsheet shows them, and their cells."""
+type Cells = list[tuple[str, ...]]
+"""Of some rows, by column."""
 
 
 def read_table(path: Path, matcher: Matcher) -> Demonstrations:
@@ -38,8 +37,9 @@ def read_table(path: Path, matcher: Matcher) -> Demonstrations:
             lines = _checked(path, iter(partial(file.readline, MOST_LINE_LENGTH), ""))
             head = list(islice(lines, HEAD_LINES))
             layout = find_layout(path, head, matcher)
-            blocks = _blocks(path, chain(head[layout.skipped :], lines), layout)
-            return _Table(Header(path, layout.names), matcher, layout.separator).read(blocks)
+            table = _Table(Header(path, layout.names), matcher, layout.separator)
+            is_step = step_test(layout, table.columns, table.vocabularies)
+            return table.read(blocks(path, chain(head[layout.skipped :], lines), layout, is_step))
     except UnicodeDecodeError:
         raise _not_text(path) from None
 
@@ -58,38 +58,6 @@ def _checked(path: Path, lines: Iterable[str]) -> Iterator[str]:
                 "Put each step on a line of its own."
             )
         yield line
-
-
-def _blocks(path: Path, lines: Iterable[str], layout: Layout) -> Iterator[Block]:
-    """The rows that are not empty. All must be equally long, or a value may have slipped."""
-    numbers: list[int] = []
-    rows: list[list[str]] = []
-    number, width, columns = layout.skipped, 0, len(layout.names)
-    # A separator may end the header and not the rows, or the other way round.
-    named = max((n for n, name in enumerate(layout.names, 1) if name.strip()), default=columns)
-    try:
-        for number, row in enumerate(records(lines, layout.separator), layout.skipped + 1):
-            if not any(map(str.strip, row)):
-                continue
-            width = width or max(len(row), named)
-            if len(row) != width or any(row[columns:]):
-                raise ShailError(
-                    f"{path}, row {number} ends in column {len(row)}, and the table in column "
-                    f"{columns if len(row) == width else width}. Complete or remove the row if it "
-                    "is cut off, and look for a stray separator."
-                )
-            numbers.append(number)
-            rows.append(row)
-            if len(rows) == _ROWS_AT_ONCE:
-                yield numbers, rows
-                numbers, rows = [], []
-    except csv.Error as error:
-        raise ShailError(
-            f"{path}, row {number + 1} cannot be split into cells: {error}. "
-            "Look for a stray quotation mark."
-        ) from None
-    if rows:
-        yield numbers, rows
 
 
 class _GrowingArray:
@@ -112,7 +80,7 @@ class _Table:
 
     def __init__(self, header: Header, matcher: Matcher, separator: str) -> None:
         self.header, self.path, self.separator = header, header.path, separator
-        self.columns = matcher.match(header)
+        self.columns, self.note = matcher.match(header), matcher.note
         self.space = matcher.environment.action_space
         features = map(vocabulary_of, matcher.environment.features)
         self.vocabularies = dict(zip(self.columns.features, features, strict=True))
@@ -121,54 +89,67 @@ class _Table:
         self.marks: dict[str, str] = {}
         """The first cell with a decimal point, with a comma, and with an unmistakable comma."""
 
-    def read(self, blocks: Iterable[Block]) -> Demonstrations:
+    def read(self, steps: Iterable[Block]) -> Demonstrations:
         arrays: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
         pairs = 0
-        for numbers, rows in blocks:
-            for name, array in self._convert(numbers, list(zip(*rows, strict=True))).items():
+        for numbers, rows in steps:
+            for name, array in self._convert(numbers, rows).items():
                 arrays[name].add(array)
             pairs += len(rows)
             require_within_limits(self.path, pairs, pairs * len(self.columns.features))
-        if not pairs:
+        whole = {name: grown.array() for name, grown in arrays.items()}
+        if "features" not in whole:
             raise no_steps(self.path)
         self._require_one_decimal_mark()
-        whole = {name: grown.array() for name, grown in arrays.items()}
-        if "labels" in whole:
-            episodes = number_episodes(whole["labels"])
-        else:
-            episodes = episodes_from_flags(whole["starts"], whole["ends"])
-        return Demonstrations(
+        marks = Marks(whole["starts"], whole["ends"], whole["final"], whole.get("labels"))
+        tell_of_final_states(self.path, int(marks.final.sum()), self.note)
+        demos = Demonstrations(
             whole["features"],
             whole["actions"],
-            episodes,
+            marks.episodes()[~marks.final],
             legal=whole["legal"] if self.columns.legal else None,
             origins=Origins.within(f"{self.path}, row", whole["rows"]),
         )
+        demos.columns = (self.columns.mapping,) if self.columns.mapping else ()
+        return demos
 
-    def _convert(self, rows: list[int], cells: list[tuple[str, ...]]) -> dict[str, NDArray[Any]]:
-        def numbers(places: list[int]) -> Floats:
-            block = np.empty((len(rows), len(places)))
-            for at, place in enumerate(places):
-                block[:, at] = self._numbers(place, rows, cells[place])
-            return block
+    def _convert(self, numbers: list[int], rows: list[list[str]]) -> dict[str, NDArray[Any]]:
+        columns, cells = self.columns, list(zip(*rows, strict=True))
+        part = self._episode_marks(numbers, cells)
+        if part["final"].all():
+            return part
+        if part["final"].any():
+            numbers = list(compress(numbers, ~part["final"]))
+            cells = list(zip(*compress(rows, ~part["final"]), strict=True))
+        return part | {
+            "rows": np.array(numbers),
+            "features": self._block(columns.features, numbers, cells),
+            "actions": self._block(columns.actions, numbers, cells).reshape(-1, *self.space.shape),
+            "legal": self._block(columns.legal, numbers, cells) != 0,
+        }
 
+    def _episode_marks(self, rows: list[int], cells: Cells) -> dict[str, NDArray[Any]]:
         columns = self.columns
+        flags = {"starts": columns.starts, "ends": columns.ends, "final": columns.final}
+        if columns.episode is not None:
+            flags |= {"starts": [], "ends": []}
         part: dict[str, Any] = {
-            "rows": np.array(rows),
-            "features": numbers(columns.features),
-            "actions": numbers(columns.actions).reshape(-1, *self.space.shape),
-            "legal": numbers(columns.legal) != 0,
+            name: self._block(places, rows, cells).any(axis=1) for name, places in flags.items()
         }
         if columns.episode is None:
-            part["starts"] = numbers(columns.starts).any(axis=1)
-            part["ends"] = numbers(columns.ends).any(axis=1)
-            return part
+            return part | {"ends": part["ends"] | part["final"]}
         labels = [cell.strip() for cell in cells[columns.episode]]
         if "" in labels:
             place = self._place(columns.episode, rows, labels.index(""))
             raise ShailError(f"{place}: No value. Give every step its episode.")
         # Only a change of label matters, and a hash takes less room than text.
         return part | {"labels": np.array([hash(label) for label in labels])}
+
+    def _block(self, places: list[int], rows: list[int], cells: Cells) -> Floats:
+        block = np.empty((len(rows), len(places)))
+        for at, place in enumerate(places):
+            block[:, at] = self._numbers(place, rows, cells[place])
+        return block
 
     def _numbers(self, place: int, rows: list[int], cells: Sequence[str]) -> Floats:
         vocabulary, text = self.vocabularies.get(place, FLAG), "".join(cells)
