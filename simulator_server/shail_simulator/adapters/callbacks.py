@@ -50,8 +50,8 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
         given = {key: text for key, text in texts.items() if text != str(defaults[key])}
         options = {key: read_option(key, text, type(defaults[key])) for key, text in given.items()}
         make = partial(Episode, partial(simulation.run, **options), environment, actions)
-        if environment.max_batch > 1 and _may_interleave(make, environment):
-            return UnpooledWorld(environment, make)
+        if environment.max_batch > 1 and (trial := _passed_trial(make, environment)):
+            return UnpooledWorld(environment, make, seconds_a_step=trial.slowest_call)
         return UnpooledWorld(structs.replace(environment, max_batch=1), make, alone=True)
 
     return builder(
@@ -59,16 +59,18 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
     )
 
 
-def _may_interleave(make: Callable[[], Single], environment: Environment) -> bool:
+def _passed_trial(make: Callable[[], Single], environment: Environment) -> Trial | None:
+    """A trial, if it shows that episodes may take turns."""
     with TURN.taken():
         made = [episode := make()]
         try:
             trial = Trial(episode, environment.action_space, environment.horizon, Episode.look)
-            verdict = trial.may_interleave(episode, make)
-            made += trial.others
-            return verdict
         except Exception:  # Whoever plays that episode is told.
-            return False
+            return None
+        else:
+            passed = trial.may_interleave(episode, make)
+            made += trial.others
+            return trial if passed else None
         finally:
             discard(made)
 

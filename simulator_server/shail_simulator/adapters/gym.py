@@ -67,7 +67,9 @@ def _world(name: str, recipe: Recipe, options: tuple[Option, ...]) -> World:
         _refuse_wrapper_with_memory(name, recipe, single, trial)
     # No other environment of the trial is closed: that could close a plant that they share.
     idle: list[Single] = [single, *trial.others] if may_interleave else [single]
-    world = SingleWorld(environment, make, extra_bytes, idle, alone=not may_interleave)
+    world = SingleWorld(
+        environment, make, extra_bytes, idle, not may_interleave, trial.slowest_call
+    )
     vector = may_interleave and is_bare and vector_world(world, recipe, trial)
     return vector or rolling_world(world, trial.seconds_a_step) or world
 
@@ -115,7 +117,7 @@ def _describe(
 def _info_paths(trial: Trial) -> list[gym_spaces.Path]:
     """Of the numbers that a step put in `info`, and that were always finite."""
     finite: dict[gym_spaces.Path, bool] = {}
-    for state in (state for played in trial.episodes for state in played.states[1:]):
+    for state in (state for played in trial.episodes for state in played.states):
         for path, value in state.items():
             if isinstance(path, tuple):
                 finite[path] = finite.get(path, True) and bool(np.isfinite(value))

@@ -31,12 +31,13 @@ class GymSingle:
         result = self.env.reset(seed=short_seed(seed), options=self.reset_options or None)
         self._observation, self._info = result
         self._reward: Any = 0.0
-        self._ending = RUNNING
+        self._ending, self._has_stepped = RUNNING, False
 
     def step(self, action: Any) -> int:
         result = self.env.step(self._decode(action))
         self._observation, self._reward, terminated, truncated, self._info = result
         self._ending = TERMINATED if terminated else TRUNCATED if truncated else RUNNING
+        self._has_stepped = True
         return self._ending
 
     def read(self, column: str) -> Any:
@@ -58,9 +59,10 @@ class GymSingle:
         return gym_info.look_up(self._info, self._recipe.info_paths[column])
 
     def look(self) -> State:
-        """For a trial. The numbers in `info` go by their paths."""
+        """For a trial. The numbers in a step's `info` go by their paths."""
         shown = {name: np.array(self.read(name), float) for name in ("features", "reward", "legal")}
-        return dict([*shown.items(), *gym_info.numbers_in(self._info)])
+        numbers = gym_info.numbers_in(self._info) if self._has_stepped else ()
+        return dict([*shown.items(), *numbers])
 
     def close(self) -> None:
         self.env.close()

@@ -33,6 +33,10 @@ class VectorWorld:
     def environment(self) -> Environment:
         return self.singles.environment
 
+    @property
+    def seconds_a_step(self) -> float:
+        return self.singles.seconds_a_step
+
     def batch(self) -> VectorBatch:
         return VectorBatch(self.environment, self.recipe)
 

@@ -45,6 +45,8 @@ class SingleWorld:
     """Simulators that no stream is using. Making one may be slow."""
     alone: bool = False
     """Whether episodes may disturb each other, so that only one runs at a time in this process."""
+    seconds_a_step: float = 0.0
+    """How long a client should allow for each episode of a batch, which step one by one."""
 
     def batch(self) -> Batch:
         return TurnBatch(lambda: SingleBatch(self)) if self.alone else SingleBatch(self)

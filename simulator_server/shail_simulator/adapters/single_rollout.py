@@ -1,5 +1,6 @@
 """`Rollout` for simulators so quick that a round trip would cost far more than a step."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ QUICK_SECONDS = 0.0003
 """A step that takes longer gains little from `Rollout`."""
 STEPS_A_REPLY = 5000
 """A reply holds at most this many steps, or else one longer episode."""
+_SECONDS_A_REPLY = 1.0
+"""After this a reply goes out unfilled, since resets may be slow where steps are quick."""
 _BYTES_BEHIND_TOTALS = 2**25
 """Of the steps of one episode, which are kept until they are added up."""
 _NOISE_BLOCK = 128
@@ -38,7 +41,7 @@ def rolling_world(singles: SingleWorld, seconds_a_step: float) -> RollingWorld |
         return None
     offered = structs.replace(environment, rollout=True, rollout_policies=("network",))
     in_time = int(REPLY_SECONDS / 4 / max(seconds_a_step, 1e-6))
-    world = RollingWorld(offered, singles.make, {}, singles.idle, singles.alone, in_time)
+    world = RollingWorld(**vars(replace(singles, environment=offered)), steps_in_time=in_time)
     longest = world.longest((*environment.observed, *environment.signal_names), totals=False)
     return world if environment.open_ended or environment.horizon <= longest else None
 
@@ -62,13 +65,14 @@ class RollingWorld(SingleWorld):
         """Only play shows how many episodes fill a reply, so each job comes already played."""
         assert policies, "A hosted environment has no experts."
         longest = self.longest(episodes.columns, totals)
-        waiting, rows = list[Rollouts](), 0
+        waiting, rows, replied = list[Rollouts](), 0, time.monotonic()
         for k, player in enumerate(policies.players):
             with TURN.taken() if self.alone else nullcontext():
                 played = self._roll_out(episodes[k : k + 1], policies, player, totals, longest)
-            if waiting and rows + played.steps > min(STEPS_A_REPLY, longest):
+            is_full = rows + played.steps > min(STEPS_A_REPLY, longest)
+            if waiting and (is_full or time.monotonic() - replied > _SECONDS_A_REPLY):
                 yield partial(Rollouts.join, waiting)
-                waiting, rows = [], 0
+                waiting, rows, replied = [], 0, time.monotonic()
             waiting.append(played)
             rows += played.steps + 1
         yield partial(Rollouts.join, waiting)

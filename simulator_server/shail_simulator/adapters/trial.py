@@ -1,12 +1,15 @@
 """A short trial of someone else's simulator, which shows whether its episodes may take turns.
 
 Steps may be slow or dear, so there are few. They are counted, never timed out: what the trial
-finds must not depend on the machine.
+finds must not depend on the machine. Its timings only set deadlines, and choose between `Rollout`
+and `Play`, which give the same episodes.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -40,7 +43,8 @@ class Trial:
     def __init__(
         self, single: Single, space: ActionSpace, horizon: int, look: Callable[[Any], State]
     ) -> None:
-        self._space, self._look, self._durations = space, look, list[float]()
+        self._space, self._look = space, look
+        self._seconds = defaultdict[str, list[float]](list)
         self._draws_globally = False
         self.others: list[Single] = []
         """The simulators that it made."""
@@ -48,7 +52,13 @@ class Trial:
 
     @property
     def seconds_a_step(self) -> float:
-        return float(np.median(self._durations or [0]))
+        return median(self._seconds["step"] or [0])
+
+    @property
+    def slowest_call(self) -> float:
+        """The usual seconds of a step, or of making and resetting a simulator if that is slower."""
+        starting = sum(median(self._seconds[call] or [0]) for call in ("make", "reset"))
+        return max(self.seconds_a_step, starting)
 
     def is_repeated_by(self, single: Single) -> bool:
         return not self._differences(single) & _COURSE
@@ -58,7 +68,7 @@ class Trial:
         if self._draws_globally:
             return False
         try:
-            self.others.append(other := make())
+            self.others.append(other := self._timed("make", make))
         except Exception:  # There may be one licence, or one connection.
             return False
         if not (differences := self._differences(other, used)):
@@ -73,18 +83,21 @@ class Trial:
         rng, ending, played = np.random.default_rng(seed), 0, Transcript(seed)
         seed_global_generators(seed)
         untouched = global_generators()
-        single.reset(seed)
+        self._timed("reset", single.reset, seed)
         while True:
             state: State = self._look(single) | {"ending": ending}
             played.states.append(state)
             if ending or len(played.actions) == steps or not self._space.has_choice(state["legal"]):
                 break
             played.actions.append(random_action(self._space, state["legal"], rng))
-            started = time.perf_counter()
-            ending = single.step(played.actions[-1])
-            self._durations.append(time.perf_counter() - started)
+            ending = self._timed("step", single.step, played.actions[-1])
         self._draws_globally |= global_generators() != untouched
         return played
+
+    def _timed[T](self, name: str, call: Callable[..., T], *arguments: Any) -> T:
+        started, result = time.perf_counter(), call(*arguments)
+        self._seconds[name].append(time.perf_counter() - started)
+        return result
 
     def _differences(self, *singles: Single, first: int = 0) -> set[Hashable]:
         """What comes out differently when each plays an episode again, as in a batch."""

@@ -229,7 +229,9 @@ def test_the_trial_is_short_and_no_clock_changes_what_it_finds(monkeypatch):
     assert len(steps) <= 100
     steps.clear()
     monkeypatch.setattr(time, "perf_counter", partial(next, count(0, 60)))
-    slow = world_of(partial(Counted, 99)).environment
+    world = world_of(partial(Counted, 99))
+    slow = world.environment
+    assert world.seconds_a_step == 120, "To make one and reset it."
     assert (quick.rollout, slow.rollout) == (True, False)
     assert (quick.max_batch, quick.signals) == (slow.max_batch, slow.signals)
     assert len(slow.signals) == 27
