@@ -8,7 +8,6 @@ import shail
 from peers.common import SLOPES, rate
 from processes import on_one_core
 from shail.common.seeds import Series
-from shail.policies.encoding import Encoding
 from shail.simulation.actors import Policies
 from shail_protocol.episodes import RUNNING
 
@@ -29,7 +28,7 @@ def sampling() -> float:
     weights[0, 1, :4] = SLOPES
     with shail.connect("cartpole") as sim:
         everyone = np.zeros(count, np.int64)
-        policy = Policies(Encoding(sim.environment.features), weights, everyone, sample=True)
+        policy = Policies.linear(sim.environment, weights, everyone, sample=True)
 
         def roll_out() -> int:
             episodes = sim.episodes(series.take(count), COLUMNS)

@@ -18,6 +18,7 @@ from shail.experiments.curves import curve, estimate
 from shail.experiments.description import find_file
 from shail.experiments.folder import RESULTS, read_results
 from shail.fitting.likelihood import Pairs
+from shail.policies.distributions import Distribution
 from shail.policies.feature_maps import with_constant
 from tables import print_row
 
@@ -121,8 +122,13 @@ def _shortfall(sim: shail.Simulator, count: int, noise: float, seed: int) -> flo
     rng = np.random.default_rng(seed)
     labels = np.where(rng.random(count) < noise, rng.integers(actions, size=count), shown.actions)
     demos = shail.Demonstrations(shown.features, labels)
-    run = shail.train(sim, demos, method="il", reference="max-likelihood", eval_episodes=0)
-    pairs = Pairs(with_constant(shown.features / (shown.features.std(axis=0) + 1e-3)), labels)
+    run = shail.train(
+        sim, demos, method="il", policy="linear", reference="max-likelihood", eval_episodes=0
+    )
+    distribution = Distribution.of(sim.environment.action_space, labels)
+    pairs = Pairs(
+        distribution, with_constant(shown.features / (shown.features.std(axis=0) + 1e-3)), labels
+    )
 
     def loss(flat: Any) -> tuple[float, Any]:
         value, gradient = pairs.log_likelihood_and_gradient(flat.reshape(actions, -1))

@@ -18,7 +18,7 @@ from shail.runs.replays import Replay
 from shail.runs.report import render_report
 from shail_protocol.episodes import Rollouts
 from shail_viewer.playback import Playback
-from shail_viewer.players import cast_of
+from shail_viewer.players import players_of
 from shail_viewer.watching import Watching
 
 # isort: split
@@ -27,7 +27,7 @@ import pygame
 
 def time_frames(run: shail.Run, size: tuple[int, int], frames: int) -> None:
     """With a display, each frame also goes to a real window."""
-    app, seconds = Watching(Playback(cast_of(run))), []
+    app, seconds = Watching(Playback(players_of(run))), []
     surface = pygame.display.set_mode(size)
     for _ in range(frames):
         started = time.perf_counter()

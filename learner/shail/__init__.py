@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from shail.data.demonstrations import Demonstrations as Demonstrations
     from shail.data.readers import load_demonstrations as load_demonstrations
+    from shail.policies.files import load_policy as load_policy
     from shail.policies.policy import Policy as Policy
-    from shail.policies.policy import load_policy as load_policy
     from shail.problem import Problem as Problem
     from shail.rewards.reward import Steps as Steps
     from shail.runs.evaluation import evaluate as evaluate
@@ -35,7 +35,7 @@ _HOMES = {
     "connect": "shail.simulation.simulator",
     "evaluate": "shail.runs.evaluation",
     "load_demonstrations": "shail.data.readers",
-    "load_policy": "shail.policies.policy",
+    "load_policy": "shail.policies.files",
     "load_run": "shail.runs.run",
     "train": "shail.training",
 }

@@ -3,19 +3,22 @@
 import numpy as np
 from scipy.sparse.linalg import spsolve
 
-from shail.common.seeds import generator
-from shail.data.demonstrations import Demonstrations
-from shail.fitting import cloning
-from shail.fitting.basis import Basis, fit_basis
+from shail.data.demonstrations import Demonstrations, episode_starts
+from shail.fitting.baseline import Baseline, fit_baseline
+from shail.fitting.basis import require_room
 from shail.fitting.likelihood import Pairs
-from shail.policies.feature_maps import Linear
+from shail.policies.distributions import Distribution
+from shail.policies.encoding import Encoding
+from shail.policies.history import History
+from shail.policies.models import NetworkModel
+from shail.policies.policy import Policy
 from shail.problem import Problem
 from shail.rewards.reward import Reward
 from shail.runs.run import Run
 from shail.settings import Settings
 from shail.simulation.simulator import Simulator
-from shail.solvers.paper import PUBLISHED
 from shail_protocol.episodes import Floats
+from shail_protocol.errors import ShailError
 
 
 def build_problem(
@@ -26,35 +29,81 @@ def build_problem(
     earlier: Run | None = None,
 ) -> Problem:
     """Fit the demonstrations, and so set the floor. `earlier` is a run to start from."""
-    environment = sim.environment
-    rng = generator(settings.seed, "basis")
-    basis = fit_basis(settings.features, environment, demos.features, rng)
-    pairs = Pairs(basis(demos.features), demos.actions - environment.first_action, demos.legal)
-    as_published = settings.reference == "auto" and settings.method in PUBLISHED
-    reference = "max-likelihood" if as_published else settings.reference
-    fits = cloning.fit(pairs, len(environment.actions), reference, settings.slack)
-    start = _carried_over(earlier, basis, demos) if earlier else fits.cloned
-    sample = settings.act == "sample" or (settings.act == "auto" and _idles(pairs, fits.cloned))
-    return Problem(
-        pairs, fits, start, sim, basis, shaping, settings.seed, sample, settings.action_repeat
+    environment, space = sim.environment, sim.environment.action_space
+    settings.require_method_fits()
+    encoding, history = Encoding(environment.features), History(space, settings.history)
+    require_room(settings.features, len(demos), history.size(len(encoding.sources)), space.width)
+    codes = demos.codes(space)
+    states, starts = encoding.expand(demos.features), episode_starts(demos.episodes)
+    inputs = history.of_episodes(states, codes, starts)
+    baseline = fit_baseline(
+        Pairs(Distribution.of(space, codes), inputs, codes, demos.legal),
+        settings.policy_kind,
+        settings.features,
+        settings.floor_reference,
+        settings.slack,
+        settings.seed,
     )
+    distribution = baseline.examples.distribution
+    acting = Policy(
+        environment.features,
+        space,
+        baseline.model(baseline.cloned),
+        sample=settings.act == "sample" or (settings.act == "auto" and _idles(baseline)),
+        repeat=settings.action_repeat,
+        history=settings.history,
+        masked=environment.legal,
+        spreads=distribution.spreads * distribution.scale,
+        ranges=np.array([demos.features.min(axis=0), demos.features.max(axis=0)]),
+    )
+    start, model = baseline.linear.fits.cloned, acting.model
+    if earlier:
+        if earlier.policy.history != settings.history:
+            raise ShailError(
+                f"The run to continue has --history {earlier.policy.history}, so its policy has "
+                "other inputs. Keep that, or train afresh with the run folder as --demos."
+            )
+        start, model = _carried_over(earlier, baseline), earlier.policy.model
+    problem = Problem(demos, baseline, start, sim, shaping, settings.seed, acting)
+    problem.updates_per_step = settings.updates_per_step
+    if "linear" not in baseline.kinds:
+        problem.start_network = baseline.network.model
+    if "network" in baseline.kinds and isinstance(model, NetworkModel):
+        problem.start_network = model
+    return problem
 
 
-def _idles(pairs: Pairs, weights: Floats) -> bool:
-    """Whether acting greedily would lose most of what the teacher does besides its usual action.
+def _idles(baseline: Baseline) -> bool:
+    """Whether acting greedily would lose most of what the teacher does besides its usual choice.
 
-    That happens where those actions are rare and their timing is noisy: none is ever the likeliest.
+    That happens where those choices are rare and their timing is noisy: none is ever the likeliest.
     """
-    usual = np.bincount(pairs.actions).argmax()
-    shown = np.count_nonzero(pairs.actions != usual)
-    return bool(shown >= 10 and 2 * (pairs.logits(weights).argmax(axis=0) != usual).sum() < shown)
+    examples, outputs = baseline.examples, baseline.outputs(baseline.cloned)
+    shown = taken = 0
+    for at, logits in examples.distribution.space.choices.items():
+        actions = examples.only([at]).actions
+        usual = np.bincount(actions).argmax()
+        shown += int(np.sum(actions != usual))
+        taken += int(np.sum(outputs[:, logits].argmax(axis=1) != usual))
+    return bool(shown >= 10 and 2 * taken < shown)
 
 
-def _carried_over(earlier: Run, basis: Basis, demos: Demonstrations) -> Floats:
-    """Weights in the new basis that act as the earlier policy does."""
-    policy = earlier.policy
-    if isinstance(policy.feature_map, Linear) and isinstance(basis.encoding.feature_map, Linear):
-        return np.asarray(spsolve(basis.mixing, policy.weights.T).T)
-    visited = [replay.rollouts.columns["features"] for replay in earlier.replays.values()]
-    states = np.concatenate([demos.features[:10_000], *visited])
-    return np.asarray(np.linalg.lstsq(basis(states), policy.logits(states), rcond=1e-10)[0].T)
+def _carried_over(earlier: Run, baseline: Baseline) -> Floats:
+    """Weights in the new basis that act as the earlier policy does, as far as any can."""
+    policy, basis = earlier.policy, baseline.linear.basis
+    distribution = baseline.examples.distribution
+    if policy.model.kind == "linear" and policy.model.is_plain and basis.is_plain:
+        offsets, factors = distribution.units
+        weights = policy.weights / factors[:, None]
+        weights[:, -1] -= offsets / factors
+        return np.asarray(spsolve(basis.mixing, weights.T).T).reshape(weights.shape)
+    inputs = [baseline.examples.inputs[:10_000]]
+    for rollouts in (replay.rollouts for replay in earlier.replays.values()):
+        assert rollouts.actions is not None
+        features = rollouts.columns["features"][rollouts.rows_before].astype(np.float64)
+        inputs.append(
+            policy.inputs(features, rollouts.actions, episode_starts(rollouts.episode_of_step))
+        )
+    states = np.concatenate(inputs)
+    outputs = distribution.standardised(policy.outputs(states))
+    return np.asarray(np.linalg.lstsq(basis(states), outputs, rcond=1e-10)[0].T)

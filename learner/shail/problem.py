@@ -1,23 +1,29 @@
 """What a solver is given: maximise V(θ) subject to L(θ) ≥ floor."""
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from shail.common.seeds import Series, generator
-from shail.fitting.basis import Basis
+from shail.data.demonstrations import Demonstrations
+from shail.fitting.baseline import Baseline, Candidate
+from shail.fitting.basis import Basis, require_tame
 from shail.fitting.cloning import Fits
 from shail.fitting.likelihood import Pairs
+from shail.policies.distributions import Distribution
+from shail.policies.models import NetworkModel
 from shail.policies.policy import Policy
 from shail.rewards.reward import Reward, Steps
 from shail.simulation.actors import Policies
-from shail.simulation.budget import Budget
+from shail.simulation.budget import Budget, BudgetSpent
+from shail.simulation.replay import Episode, Replay, Transitions
 from shail.simulation.simulator import Simulator
-from shail_protocol.episodes import Floats, Integers, Rollouts, Seeds
+from shail_protocol.episodes import TERMINATED, Floats, Integers, Rollouts, Seeds
 
-FEW_STEPS, FEW_EPISODES = 25_000, 50
+LEAST_CUT = 1000
+"""Where a task has no time limit, training gives up on no episode sooner than this."""
 
 
 class Experience(NamedTuple):
@@ -31,114 +37,180 @@ class Experience(NamedTuple):
     def returns(self) -> Floats:
         return np.add.reduceat(self.rewards, np.cumsum(self.lengths) - self.lengths)
 
-    def halves(self) -> tuple[Experience, Experience]:
-        """The earlier episodes, and the later."""
-        first, second = np.array_split(self.lengths, 2)
-        cut = first.sum()
-        return (
-            Experience(self.pairs[:cut], self.rewards[:cut], first),
-            Experience(self.pairs[cut:], self.rewards[cut:], second),
-        )
-
-    @classmethod
-    def join(cls, parts: Iterable[Experience]) -> Experience:
-        pairs, rewards, lengths = zip(*parts, strict=True)
-        return cls(Pairs.join(pairs), np.concatenate(rewards), np.concatenate(lengths))
-
 
 class Found(NamedTuple):
     """What a solver yields: its best weights so far, and their V if it has an estimate."""
 
-    weights: Floats
+    weights: Candidate
     value: float | None = None
 
 
 @dataclass
 class Problem:
-    """Weights are arrays (actions, inputs). Every step simulated here is counted.
+    """Weights are arrays (outputs, inputs). Every step simulated here is counted.
 
     When a limit is reached, a rollout raises an exception that ends the solver, and what it
     last yielded is the result.
     """
 
-    pairs: Pairs
-    """The demonstrations, with L as `pairs.log_likelihood(weights)`."""
-    fits: Fits
+    demonstrations: Demonstrations
+    baseline: Baseline
     start: Floats
-    """Where to begin: the weights of `il`, or of the run to continue. They may be infeasible."""
+    """Where to begin: linear cloning, or the run to continue. It may be infeasible."""
     simulator: Simulator
-    basis: Basis
     shaping: Reward
     seed: int
-    sample: bool = False
-    """Whether the policy will draw its actions. V is that of the policy as it will act."""
-    repeat: int = 1
+    acting: Policy
+    """Cloning's policy. Every other acts as it does, and V is that of a policy as it will act."""
+    start_network: NetworkModel | None = None
+    """Where to begin instead, if that is a network."""
+    updates_per_step: float | None = None
     budget: Budget = field(default_factory=Budget)
     rng: np.random.Generator = field(init=False)
+    replay: Replay = field(default_factory=Replay, init=False)
+    charges_early_endings: bool = field(default=False, init=False)
+    """Whether the solver charges a failed episode for the steps that it forfeits."""
 
     def __post_init__(self) -> None:
         self.rng, self._series = generator(self.seed, "solver"), Series(self.seed, "training")
+        self._longest_ended, self._cut = 0, LEAST_CUT
+
+    @property
+    def pairs(self) -> Pairs:
+        """The demonstrations, with L as `pairs.log_likelihood(weights)`."""
+        return self.baseline.linear.pairs
+
+    @property
+    def fits(self) -> Fits:
+        return self.baseline.linear.fits
+
+    @property
+    def basis(self) -> Basis:
+        return self.baseline.linear.basis
+
+    @property
+    def distribution(self) -> Distribution:
+        return self.fits.distribution
 
     @property
     def floor(self) -> float:
         return self.fits.floor
 
     @property
-    def decisions(self) -> float:
-        """The most that a policy makes in one episode."""
-        return self.simulator.environment.horizon / self.repeat
+    def horizon(self) -> int:
+        """The most steps that an episode of training takes.
 
-    @property
-    def is_hurried(self) -> bool:
-        """Whether the limit on steps is so low that a quick gain beats a sturdy one."""
-        horizon = self.simulator.environment.horizon
-        return self.budget.max_steps < max(FEW_STEPS, FEW_EPISODES * horizon)
+        With no time limit, one that runs far longer than any that ever ended is taken to be stuck.
+        """
+        environment = self.simulator.environment
+        cut = max(self._cut, 2 * self._longest_ended)
+        return min(cut, environment.horizon) if environment.open_ended else environment.horizon
 
-    def feasible(self, weights: Floats) -> bool:
-        return bool(self.pairs.log_likelihood(weights) >= self.floor)
+    def feasible(self, weights: Candidate) -> bool:
+        return self.baseline.log_likelihood(weights) >= self.baseline.floor(weights)
 
-    def policy(self, weights: Floats) -> Policy:
-        env, feature_map = self.simulator.environment, self.basis.encoding.feature_map
-        names = env.features, env.actions, env.first_action
-        return Policy(*names, feature_map, self.basis.fold(weights), self.sample, self.repeat)
+    def policy(self, weights: Candidate) -> Policy:
+        return replace(self.acting, model=self.baseline.model(weights))
 
     def fresh_seeds(self, count: int) -> Seeds:
         return self._series.take(count)
 
     def returns(self, weights: Floats, seeds: Seeds, sample: bool | None = None) -> Floats:
         """The total shaping reward of each policy in a stack, on each seed: (policies, seeds)."""
-        sample, shaping = self.sample if sample is None else sample, self.shaping
-        chunks = self._roll_out(weights, seeds, sample, shaping.columns, shaping.is_affine)
+        shaping, actor = self.shaping, self._actor(weights, len(seeds), sample)
+        seeds = np.tile(seeds, len(weights))
+        chunks = self._roll_out(actor, seeds, shaping.columns, shaping.is_affine)
         totals = np.concatenate([shaping.of_episodes(chunk) for chunk in chunks])
-        return totals.reshape(len(weights), len(seeds))
+        return totals.reshape(len(weights), -1)
 
     def experience(self, weights: Floats, seeds: Seeds) -> Experience:
         """Episodes in which one policy draws its actions."""
-        environment = self.simulator.environment
-        columns = *environment.observed, *self.shaping.columns
-        rollouts = Rollouts.join(list(self._roll_out(weights[None], seeds, True, columns, False)))
-        steps = Steps.of(environment, rollouts)
-        decisions = np.flatnonzero(steps.times % self.repeat == 0)
-        seen = {name: steps.before[name][decisions] for name in environment.observed}
-        actions = steps.actions[decisions].astype(np.int64)
-        return Experience(
-            Pairs(self.basis(seen["features"]), actions, seen.get("legal")),
-            np.add.reduceat(self.shaping.of_steps(steps), decisions),
-            -(-rollouts.lengths // self.repeat),
-        )
+        return self.experience_of(Transitions.of(self.play(weights, seeds, sample=True)))
+
+    def experience_of(self, steps: Transitions) -> Experience:
+        legal = None if steps.legal is None else steps.legal[steps.before]
+        inputs = self.basis(steps.inputs[steps.before])
+        pairs = Pairs(self.distribution, inputs, steps.actions, legal)
+        return Experience(pairs, steps.rewards, steps.lengths)
+
+    def play(
+        self,
+        weights: Candidate,
+        seeds: Seeds,
+        sample: bool | None = None,
+        spread: float | None = None,
+        limit: int | None = None,
+    ) -> list[Episode]:
+        """An episode for each seed, and for each policy in turn if `weights` is a stack.
+
+        All join the replay. `spread` is that of drawn numbers, in standard units. `limit` cuts
+        the episodes short.
+        """
+        actor = self._actor(weights, len(seeds), sample)
+        if spread is not None:
+            actor.policy = replace(actor.policy, spreads=spread * self.distribution.scale)
+        seeds = seeds if actor.weights is None else np.tile(seeds, len(actor.weights))
+        columns, episodes = (*self.simulator.environment.observed, *self.shaping.columns), []
+        for chunk in self._roll_out(actor, seeds, columns, False, limit):
+            self.replay.add(found := self._episodes(chunk))
+            episodes += found
+        return episodes
+
+    def _actor(self, weights: Candidate, episodes_each: int, sample: bool | None) -> Policies:
+        acting = self.acting if sample is None else replace(self.acting, sample=sample)
+        if isinstance(weights, NetworkModel) or weights.ndim == 2:
+            return Policies(replace(acting, model=self.baseline.model(weights)))
+        policy = replace(acting, model=self.baseline.model(weights[0]))
+        players = np.repeat(np.arange(len(weights)), episodes_each)
+        return Policies(policy, self.baseline.model(weights).weights, players)
 
     def _roll_out(
-        self, weights: Floats, seeds: Seeds, sample: bool, columns: tuple[str, ...], totals: bool
+        self,
+        actor: Policies,
+        seeds: Seeds,
+        columns: tuple[str, ...],
+        totals: bool,
+        limit: int | None = None,
     ) -> Iterator[Rollouts]:
-        episodes = self.simulator.episodes(np.tile(seeds, len(weights)), columns)
-        players = np.repeat(np.arange(len(weights)), len(seeds))
-        actor = Policies(
-            self.basis.encoding, self.basis.fold(weights), players, sample, self.repeat
-        )
         done = 0
-        while done < len(episodes):
-            count = self.budget.affordable(len(episodes) - done, episodes.horizon)
-            part, done = slice(done, done + count), done + count
-            yield from self.simulator.roll_out(
-                episodes[part], actor[part], totals, self.budget.spend
+        while done < len(seeds):
+            horizon = min(limit or self.horizon, self.horizon)
+            # A first episode of unknown length goes alone, so that being stuck costs little.
+            unknown = self.simulator.environment.open_ended and not (limit or self._longest_ended)
+            count, steps = self.budget.affordable(1 if unknown else len(seeds) - done, horizon)
+            part = slice(done, done + count)
+            episodes = replace(self.simulator.episodes(seeds[part], columns), horizon=steps)
+            for chunk in self.simulator.roll_out(episodes, actor[part], totals, self.budget.spend):
+                ended = (chunk.endings == TERMINATED) | (chunk.lengths < steps)
+                self._longest_ended = int(chunk.lengths[ended].max(initial=self._longest_ended))
+                if steps < horizon and not ended.all():
+                    raise BudgetSpent("max_steps")
+                if unknown and not ended.all():  # It may only be long: give it more steps.
+                    self.simulator.require_ended(chunk)
+                    self._cut *= 4
+                    continue
+                done += len(chunk)
+                yield chunk
+
+    def _episodes(self, rollouts: Rollouts) -> list[Episode]:
+        acting, environment = self.acting, self.simulator.environment
+        assert rollouts.actions is not None
+        rewards = self.shaping.of_steps(Steps.of(environment, rollouts))
+        features, legal = rollouts.columns["features"], rollouts.columns.get("legal")
+        require_tame(features, features)
+        episodes = []
+        for index, (first, steps) in enumerate(
+            zip(rollouts.first_steps.tolist(), rollouts.lengths.tolist(), strict=True)
+        ):
+            times = np.arange(0, steps, acting.repeat)
+            rows, actions = first + index + np.append(times, steps), rollouts.actions[first + times]
+            episode = Episode(
+                acting.inputs(features[rows].astype(np.float64), actions, rows == rows[0]),
+                None if legal is None else legal[rows],
+                actions.astype(np.int64) if actions.ndim == 1 else actions,
+                np.add.reduceat(rewards[first : first + steps], times),
+                bool(rollouts.endings[index] == TERMINATED),
+                steps,
             )
+            episodes.append(episode)
+        return episodes

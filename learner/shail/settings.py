@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from math import inf
 from pathlib import Path
+from typing import NamedTuple
 
 from msgspec import Struct
 from msgspec.structs import force_setattr
@@ -11,15 +12,34 @@ from shail.common.arguments import number, whole_number
 from shail.common.storage import read_json
 from shail.data.demonstrations import Demonstrations
 from shail.data.timing import retimed
+from shail.policies.policy import MOST_HISTORY
 from shail_protocol.environment import Environment
-from shail_protocol.errors import UnknownNameError
+from shail_protocol.errors import ShailError, UnknownNameError
 
 REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
 POLICY_KINDS = ("auto", "linear", "network")
-MOST_HISTORY = 100
 WAYS_TO_ACT = ("auto", "greedy", "sample")
 MOST_EPISODES = 10**9
+
+
+class Traits(NamedTuple):
+    """What a method is like. The defaults are those of a user's own solver."""
+
+    is_shaped: bool = True
+    """It looks at the shaping reward."""
+    takes_networks: bool = False
+    is_published: bool = False
+    """It keeps to the paper: a single choice, no history, and the floor of maximum likelihood."""
+
+
+TRAITS = {
+    "shail": Traits(takes_networks=True),
+    "il": Traits(is_shaped=False, takes_networks=True),
+    "shail-paper": Traits(is_published=True),
+    "il-paper": Traits(is_shaped=False, is_published=True),
+    "rl": Traits(is_published=True),
+}
 
 
 class Recipe(Struct, frozen=True, kw_only=True):
@@ -45,6 +65,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
             raise UnknownNameError.among("way to act", self.act, WAYS_TO_ACT)
         if self.policy not in POLICY_KINDS:
             raise UnknownNameError.among("kind of policy", self.policy, POLICY_KINDS)
+        if self.policy == "network" and self.features != "linear":
+            raise ShailError(
+                f"--features {self.features} is for linear policies, and a network makes its own. "
+                "Leave out --features or --policy."
+            )
         self._check("history", whole_number, 1, MOST_HISTORY)
         if self.updates_per_step is not None:
             self._check("updates_per_step", number, 0, 1000)
@@ -76,6 +101,11 @@ class Settings(Recipe, frozen=True, kw_only=True):
     score_per_step: bool = False
     expert: str | None = None
     had_test_demos: bool = False
+    columns: tuple[dict[str, str], ...] = ()
+    """How tables' columns were matched, where not by name: see `Demonstrations.columns`."""
+    demonstrated_pairs: int = 0
+    """Before retiming. It shows whether demonstrations.csv is whole."""
+    any_units: bool = False
     max_seconds: float | None = None
     eval_episodes: int = 1000
     seed: int = 0
@@ -87,9 +117,33 @@ class Settings(Recipe, frozen=True, kw_only=True):
             self._check("max_seconds", number, 0, 10**9)
 
     @property
+    def traits(self) -> Traits:
+        return TRAITS.get(self.method, Traits())
+
+    @property
     def is_shaped(self) -> bool:
-        """Whether the method looks at the shaping reward."""
-        return self.method not in ("il", "il-paper")
+        return self.traits.is_shaped
+
+    @property
+    def policy_kind(self) -> str:
+        """`auto` stays only where there is a choice to make."""
+        has_choice = self.traits.takes_networks and self.features == "linear"
+        return self.policy if has_choice else "linear"
+
+    @property
+    def floor_reference(self) -> str:
+        as_published = self.reference == "auto" and self.traits.is_published
+        return "max-likelihood" if as_published else self.reference
+
+    def require_method_fits(self) -> None:
+        is_published = self.traits.is_published
+        for refused, what in (
+            (self.policy == "network" and not self.traits.takes_networks, "a linear policy"),
+            (is_published and self.history > 1, "a policy with no history"),
+            (is_published and not self.environment.actions, "actions that are a single choice"),
+        ):
+            if refused:
+                raise ShailError(f"{self.method} is only for {what}. Use --method shail or il.")
 
     def retime(self, demos: Demonstrations) -> Demonstrations:
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.action_space)
@@ -101,10 +155,10 @@ def load_settings(folder: Path) -> Settings:
 
 
 def default_episodes(environment: Environment) -> int:
-    """How many episodes judge a policy. A simulator with large batches is taken to be quick."""
+    """How many episodes judge a policy. It follows from what the simulator declares alone."""
     if environment.test_episodes:
         return min(environment.test_episodes, 10_000)
-    if environment.rollout and environment.max_batch >= 1000:
+    if environment.cheap_steps:
         return 1000
     return 100 if environment.max_batch > 1 else 20
 

@@ -7,11 +7,12 @@ from threadpoolctl import threadpool_limits
 
 from shail.build_problem import build_problem
 from shail.common.arguments import label_of, require_kind
+from shail.common.signals import first_stop_noted
 from shail.data.demonstrations import Demonstrations
 from shail.problem import Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
 from shail.runs.evaluation import Judge, require_same_task
-from shail.runs.interrupts import Interrupted, Unfinished, ctrl_c_noted
+from shail.runs.interrupts import Interrupted, Unfinished
 from shail.runs.judging import judge_run
 from shail.runs.progress import Progress
 from shail.runs.replays import PLAYERS
@@ -19,7 +20,7 @@ from shail.runs.run import Result, Run, Summary
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulation.actors import ExpertFunction
 from shail.simulation.budget import Budget, BudgetSpent
-from shail.simulation.simulator import Simulator
+from shail.simulation.simulator import EndlessEpisode, Simulator
 from shail.solvers import Solver, UserSolver, find_solver
 from shail_protocol.errors import ShailError, SimulatorError
 
@@ -76,6 +77,7 @@ def train(
         score_per_step=score_per_step,
         expert=expert_name,
         had_test_demos=test_demos is not None,
+        demonstrated_pairs=len(demos),
         slack=slack,
         reference=reference,
         features=features,
@@ -102,7 +104,7 @@ def train(
     # BLAS rounds differently on more threads, and a seed must fix the policy on any machine size.
     with threadpool_limits(1):
         progress.stage = "fitting the demonstrations"
-        with ctrl_c_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
+        with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
         problem.budget = Budget(settings.step_limit, started + SEARCH_SHARE * seconds)
 
@@ -115,6 +117,7 @@ def train(
             )
             return run
 
+        run = None
         try:
             search(problem, solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
@@ -124,6 +127,9 @@ def train(
                 raise
             raise Interrupted(cut_short("interrupt")) from None
         except ShailError as error:
+            if run and isinstance(error, EndlessEpisode):
+                run.summary.stopped_by = "error"
+                raise Unfinished(str(error), run) from None
             lost = isinstance(error, SimulatorError)
             if progress.best is None or not (lost or progress.curve):
                 raise  # A faulty reward that stops the search at once leaves nothing worth keeping.
@@ -137,11 +143,15 @@ def search(problem: Problem, solver: Solver, progress: Progress) -> None:
     """Run a solver until it ends or reaches a limit, and note in `progress` what it finds."""
     progress.stage, progress.budget = "searching", problem.budget
     try:
-        for progress.best, value in solver(problem):
+        findings = solver(problem)
+        while True:
+            progress.best, value = next(findings)
             if value is not None:
                 progress.curve.append((problem.budget.steps, value))
             if progress.stopped_by == "interrupt":
                 raise KeyboardInterrupt
+    except StopIteration as end:  # A solver may return why it stopped.
+        progress.stopped_by = end.value or "converged"
     except BudgetSpent as limit:
         progress.stopped_by = str(limit)
 
@@ -155,25 +165,28 @@ def _unjudged_run(
             f"{settings.method} found no feasible policy (it stopped by: {progress.stopped_by}). "
             "Raise --slack or the limits, or use --method shail."
         )
-    policy, il = problem.policy(progress.best), problem.policy(fits.cloned)
-    log_likelihood = float(problem.pairs.log_likelihood(progress.best))
+    policy, il = problem.policy(progress.best), problem.acting
+    log_likelihood = problem.baseline.log_likelihood(progress.best)
+    floor = problem.baseline.floor(progress.best)
     summary = Summary(
         env=settings.environment.name,
         method=settings.method,
         pairs=len(problem.pairs),
         seed=settings.seed,
         shaping=problem.shaping.text,
-        shaping_is_score=bool(judge.score and judge.score.text == problem.shaping.text),
+        shaping_is_score=bool(judge.score and problem.shaping.shares_inputs_with(judge.score)),
         acts="sample" if policy.sample else "greedy",
         reference=fits.reference,
         log_likelihood=log_likelihood,
         best_log_likelihood=max(fits.best_log_likelihood, log_likelihood),
-        floor=fits.floor,
-        feasible=log_likelihood >= fits.floor,
+        floor=floor,
+        feasible=log_likelihood >= floor,
         simulator_steps=problem.budget.steps,
         seconds=time.monotonic() - started,
         stopped_by=progress.stopped_by,
         curve=progress.curve,
+        policy=policy.model.kind,
+        charged_early_endings=problem.charges_early_endings,
         results={who: Result() for who in PLAYERS},
     )
     return Run(policy, il, demos, settings, summary, {})

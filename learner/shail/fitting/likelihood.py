@@ -1,27 +1,28 @@
-"""L(θ): how well log-linear weights fit state-action pairs (Judah et al. 2014, section 3)."""
+"""L(θ): how well weights fit state-action pairs (Judah et al. 2014, section 3)."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from shail_protocol.episodes import Flags, Floats, Integers
+from shail.policies.distributions import Distribution
+from shail_protocol.episodes import Actions, Flags, Floats, Integers
 
 _FEW_PAIRS = 20_000
 
 
 @dataclass(frozen=True)
 class Pairs:
-    """`inputs` is φ(s), (n, inputs), and `actions` (n,) counts from 0. `legal`, (n, actions),
-    restricts the softmax. `counts` (n,) says how many equal pairs each row stands for.
+    """`inputs` is φ(s), (n, inputs), and `actions` holds codes. `legal`, (n, choices), restricts
+    the softmax. `counts` (n,) says how many equal pairs each row stands for.
 
-    Weights are (actions, inputs), or a stack of such. Results put pairs on the last axis,
-    where NumPy is fastest.
+    Weights are (outputs, inputs), or a stack of such.
     """
 
+    distribution: Distribution
     inputs: Floats
-    actions: Integers
+    actions: Actions
     legal: Flags | None = None
     counts: Integers | None = None
 
@@ -30,17 +31,25 @@ class Pairs:
 
     def __getitem__(self, rows: Any) -> Pairs:
         legal, counts = (None if part is None else part[rows] for part in (self.legal, self.counts))
-        return Pairs(self.inputs[rows], self.actions[rows], legal, counts)
-
-    @classmethod
-    def join(cls, parts: Sequence[Pairs]) -> Pairs:
-        fields = zip(*((p.inputs, p.actions, p.legal, p.counts) for p in parts), strict=True)
-        joined: list[Any] = [None if f[0] is None else np.concatenate(f) for f in fields]
-        return cls(*joined)
+        return Pairs(self.distribution, self.inputs[rows], self.actions[rows], legal, counts)
 
     @property
     def total(self) -> int:
         return len(self) if self.counts is None else int(self.counts.sum())
+
+    @cached_property
+    def targets(self) -> Floats:
+        """The actions, encoded: (n, outputs)."""
+        return np.asfortranarray(self.distribution.encode(self.actions))
+
+    def only(self, parts: list[int]) -> Pairs:
+        """With one part of the actions that has choices, or with all their numbers."""
+        space, distribution = self.distribution.space, self.distribution.only(parts)
+        actions, legal = space.columns(self.actions)[:, parts], None
+        if distribution.space.is_single_choice:
+            actions = actions[:, 0].astype(np.int64)
+            legal = None if self.legal is None else self.legal[:, space.choices[parts[0]]]
+        return Pairs(distribution, self.inputs, actions, legal, self.counts)
 
     def merged(self) -> Pairs:
         """The distinct pairs with their counts, where that saves work.
@@ -49,10 +58,9 @@ class Pairs:
         """
         if len(self) <= _FEW_PAIRS:
             return self
-        arrays = (self.inputs,) if self.legal is None else (self.inputs, self.legal)
-        rows = zip(
-            self.actions.tolist(), *(map(np.ndarray.tobytes, a) for a in arrays), strict=True
-        )
+        arrays = [self.inputs, self.actions.reshape(len(self), -1)]
+        arrays += [] if self.legal is None else [self.legal]
+        rows = zip(*(map(np.ndarray.tobytes, array) for array in arrays), strict=True)
         keys = np.fromiter(map(hash, rows), np.int64)
         _, firsts, groups = np.unique(keys, return_index=True, return_inverse=True)
         if 2 * len(firsts) > len(self):
@@ -61,59 +69,39 @@ class Pairs:
         counts = np.bincount(groups, self.counts).astype(np.int64)
         return replace(self[firsts[order]], counts=counts[order])
 
-    def logits(self, weights: Floats) -> Floats:
-        """(..., actions, n), with −∞ for an illegal action."""
-        products = self.products(weights)
-        return products if self.legal is None else np.where(self.legal.T, products, -np.inf)
-
     def products(self, weights: Floats) -> Floats:
-        """θ_a · φ(s) for every action, legal or not: (..., actions, n)."""
+        """θ · φ(s): (..., n, outputs). In memory the pairs come last, where NumPy is fastest."""
         flat = weights.reshape(-1, weights.shape[-1]) @ self.inputs.T
-        return flat.reshape(*weights.shape[:-1], len(self))
+        return flat.reshape(*weights.shape[:-1], len(self)).mT
 
-    def log_probabilities(self, weights: Floats) -> Floats:
-        """log π(a|s) for every action: (..., actions, n)."""
-        logits = self.logits(weights)
-        logits -= logits.max(axis=-2, keepdims=True)
-        logits -= np.log(np.exp(logits).sum(axis=-2, keepdims=True))
-        return logits
+    def outputs(self, weights: Floats) -> Any:
+        return self.distribution.restricted(self.products(weights), self.legal)
 
     def log_likelihood(self, weights: Floats) -> Any:
-        return self._counted(self.taken(self.log_probabilities(weights))).sum(axis=-1)
+        return self.log_likelihood_of(self.outputs(weights))
+
+    def log_likelihood_of(self, outputs: Floats) -> Any:
+        return self.sum(self.distribution.log_prob(outputs, self.targets))
 
     def log_likelihood_and_gradient(self, weights: Floats) -> tuple[float, Floats]:
         """The gradient is the demonstrated inputs minus those that the policy expects."""
-        log_probabilities = self.log_probabilities(weights)
-        surprise = self._counted(self.surprise(np.exp(log_probabilities)))
-        return float(self._counted(self.taken(log_probabilities)).sum()), surprise @ self.inputs
+        outputs = self.outputs(weights)
+        scores = self._counted(self.distribution.score(outputs, self.targets).T)
+        return float(self.log_likelihood_of(outputs)), scores @ self.inputs
 
-    def surprise(self, probabilities: Floats) -> Floats:
-        """1 for each pair's action and 0 for the others, less their probabilities: (actions, n)."""
-        surprise = -probabilities
-        surprise[self.actions, np.arange(len(self))] += 1
-        return surprise
-
-    def agreement(self, weights: Floats) -> Any:
-        """Where the greedy policy takes the pair's action: (..., n)."""
-        return self.logits(weights).argmax(axis=-2) == self.actions
+    def agreement(self, weights: Floats) -> Floats:
+        """For each pair, as `Distribution.agreement` gives it: (..., n)."""
+        return self.distribution.agreement(self.outputs(weights), self.targets)
 
     def margins(self, weights: Floats) -> Floats:
-        """How far the logit of each pair's action lies above all the others: (..., n)."""
-        logits = self.logits(weights)
-        own = self.taken(logits)
-        logits[..., self.actions, np.arange(len(self))] = -np.inf
-        return np.asarray(own - logits.max(axis=-2))
+        return self.distribution.margins(self.outputs(weights), self.targets)
 
-    def accuracy(self, weights: Floats) -> Any:
-        return self.mean(self.agreement(weights))
+    def sum(self, values: Any) -> Any:
+        """Of a value for each pair: (..., n)."""
+        return self._counted(values).sum(axis=-1)
 
     def mean(self, values: Any) -> Any:
-        """Of a value for each pair: (..., n)."""
-        return self._counted(values).sum(axis=-1) / self.total
-
-    def taken(self, values: Floats) -> Floats:
-        """From a value for every action, (..., actions, n), to that of each pair's own."""
-        return values[..., self.actions, np.arange(len(self))]
+        return self.sum(values) / self.total
 
     def _counted(self, values: Floats) -> Floats:
         return values if self.counts is None else values * self.counts

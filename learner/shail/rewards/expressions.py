@@ -64,7 +64,13 @@ class Expression:
     Each valid name comes with the labels that it may be compared to, as in `zone == "north"`.
     """
 
-    def __init__(self, text: str, valid_names: Mapping[str, Mapping[str, int]]) -> None:
+    def __init__(
+        self,
+        text: str,
+        valid_names: Mapping[str, Mapping[str, float]],
+        step_names: Collection[str] = STEP_NAMES,
+    ) -> None:
+        self._step_names = step_names
         self.text, self._valid = " ".join(text.replace("−", "-").split()), valid_names
         self.names: set[str] = set()
         if len(self.text) > LONGEST:
@@ -106,7 +112,7 @@ class Expression:
             case ast.Constant(int() | float() as number) if abs(number) < 1e300:
                 pass
             case ast.Call(ast.Name("prev"), [ast.Name(name)] as children, []):
-                if name in STEP_NAMES:
+                if name in self._step_names:
                     raise self._fault(column, "give prev a feature or a signal")
             case ast.Compare(ast.Name(name), [_], [ast.Constant(str() as label) as constant]):
                 if name in self._valid and label not in self._valid[name]:

@@ -1,7 +1,7 @@
 """Rewards made from a simulator's columns: shaping rewards and scores alike."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,7 +12,7 @@ from shail.common.arguments import label_of
 from shail.rewards.expressions import STEP_NAMES, Expression
 from shail_protocol.environment import RESERVED_NAMES, Environment
 from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers, Rollouts
-from shail_protocol.errors import ShailError, UnknownNameError
+from shail_protocol.errors import ShailError, UnknownNameError, listing
 from shail_protocol.plugins import blamed_on
 
 type RewardFunction = Callable[[Steps], ArrayLike]
@@ -27,6 +27,7 @@ class Steps(Mapping[str, Floats]):
 
     Each is an array of floats with a number for each step. Features are those of the state
     that the step led to, and `steps["features"]` holds them all. `steps.prev("x")` is x before it.
+    The parts of an action go by their names, and `steps["action"]` holds them all.
     """
 
     environment: Environment
@@ -36,6 +37,8 @@ class Steps(Mapping[str, Floats]):
     episodes: Integers
     times: Integers
     terminated: Flags
+    read: set[str] = field(default_factory=set)
+    """The names that have been asked for."""
 
     @classmethod
     def of(cls, environment: Environment, rollouts: Rollouts) -> Steps:
@@ -49,8 +52,13 @@ class Steps(Mapping[str, Floats]):
         return cls(environment, before, after, rollouts.actions, episodes, times, terminated)
 
     def __getitem__(self, name: str) -> Floats:
-        if name == "action":
-            return self.actions.astype(np.float64) + self.environment.first_action
+        self.read.add(name)
+        space = self.environment.action_space
+        if name in ("action", *space.names):
+            values = space.columns(space.values(self.actions)).astype(np.float64)
+            if name in space.names or len(space.parts) == 1:
+                return values[:, space.names.index(name) if name in space.names else 0]
+            return values
         if name == "step":
             return self.times.astype(np.float64)
         if name == "terminated" and name not in (*self.after, *self._feature_columns):
@@ -58,13 +66,15 @@ class Steps(Mapping[str, Floats]):
         return self._column(self.after, name)
 
     def __iter__(self) -> Iterator[str]:
-        names = *self.after, *self._feature_columns, *STEP_NAMES
+        names = *self.after, *self._feature_columns, *self.environment.action_space.names
+        names += STEP_NAMES
         return iter(dict.fromkeys(names))
 
     def __len__(self) -> int:
         return len(list(iter(self)))
 
     def prev(self, name: str) -> Floats:
+        self.read.add(name)
         return self._column(self.before, name)
 
     def value(self, name: str, previous: bool) -> Floats:
@@ -79,8 +89,13 @@ class Steps(Mapping[str, Floats]):
 
     @cached_property
     def _feature_columns(self) -> dict[str, int]:
-        names = self.environment.feature_names if "features" in self.after else []
-        return {name: index for index, name in enumerate(names)}
+        return _places_of_features(self.environment) if "features" in self.after else {}
+
+
+def _places_of_features(environment: Environment) -> dict[str, int]:
+    """By each name and each alias."""
+    features = list(enumerate(environment.features))
+    return {f.alias: at for at, f in features if f.alias} | {f.name: at for at, f in features}
 
 
 class _UnknownColumn(ShailError, KeyError):
@@ -93,6 +108,8 @@ class Reward:
     def __init__(self, source: str | RewardFunction, environment: Environment, role: str) -> None:
         self._source: Expression | RewardFunction
         self._environment, self._role = environment, role
+        self._names: set[str] = set()
+        """What it reads. For a function, what it has read so far."""
         hidden = [s.name for s in environment.signals if s.score_only and role == "shaping"]
         signals = [name for name in environment.signal_names if name not in hidden]
         if callable(source):
@@ -104,12 +121,19 @@ class Reward:
             raise ShailError(
                 f"The {role} is {source!r}. Give an expression in quotes, or a function."
             )
-        names: dict[str, Mapping[str, int]] = {name: {} for name in (*signals, *STEP_NAMES)}
-        names["action"] = {
-            a: n for n, a in enumerate(environment.actions, environment.first_action)
-        }
-        names |= {feature.name: feature.codes for feature in environment.features}
-        self._source = expression = Expression(source, names | {name: {} for name in hidden})
+        parts, features = environment.action_space.parts, _places_of_features(environment)
+        names: dict[str, Mapping[str, float]] = {name: {} for name in (*signals, *STEP_NAMES)}
+        names |= {p.name: dict(zip(p.choices, p.values.tolist(), strict=True)) for p in parts}
+        names["action"] = names[parts[0].name]
+        names |= {name: environment.features[at].codes for name, at in features.items()}
+        timeless = *STEP_NAMES, *(part.name for part in parts)
+        expression = Expression(source, names | {name: {} for name in hidden}, timeless)
+        self._source, self._names = expression, expression.names
+        if "action" in expression.names and len(parts) > 1:
+            raise ShailError(
+                f"The {role} uses `action`, which has {len(parts)} parts here. "
+                f"Name each: {listing(part.name for part in parts)}."
+            )
         if forbidden := [name for name in hidden if name in expression.names]:
             raise ShailError(
                 f"{forbidden[0]} is a teacher's true reward, which is only for reports. "
@@ -117,8 +141,19 @@ class Reward:
             )
         self.text, self.is_affine = expression.text, expression.is_affine(signals)
         self.columns = tuple(name for name in signals if name in expression.names)
-        if expression.names.intersection(environment.feature_names):
+        if expression.names.intersection(features):
             self.columns += ("features",)
+
+    def shares_inputs_with(self, other: Reward) -> bool:
+        """Whether they read a signal or a feature in common."""
+        return not self._inputs.isdisjoint(other._inputs)
+
+    @property
+    def _inputs(self) -> set[str | int]:
+        """A feature goes by its place, since it may have two names."""
+        places = _places_of_features(self._environment)
+        found: set[str | int] = {places.get(name, name) for name in self._names - {"step"}}
+        return found.union(places.values()) if "features" in found else found
 
     def of_steps(self, steps: Steps) -> Floats:
         source = self._source
@@ -127,7 +162,7 @@ class Reward:
         else:  # Other columns may be at hand, but a shaping reward never sees a score.
             before, after = ({k: c[k] for k in self.columns} for c in (steps.before, steps.after))
             with blamed_on(f"The {self._role} {self.text}"):
-                values = source(replace(steps, before=before, after=after))
+                values = source(replace(steps, before=before, after=after, read=self._names))
         try:
             rewards = np.broadcast_to(np.asarray(values, np.float64), steps.times.shape)
         except TypeError, ValueError:
@@ -174,7 +209,8 @@ def shaping_reward(source: str | RewardFunction | None, environment: Environment
             )
         source = environment.shapings[0].expression
     elif isinstance(source, str):
-        known = *environment.signal_names, *environment.feature_names, *STEP_NAMES, *RESERVED_NAMES
+        known = *environment.signal_names, *_places_of_features(environment), *RESERVED_NAMES
+        known += *STEP_NAMES, *environment.action_space.names
         if source.isidentifier() and source not in (*suggested, *known):
             names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
             raise UnknownNameError.among("shaping reward or signal", source, dict.fromkeys(names))

@@ -1,22 +1,25 @@
 """Whoever chooses the actions of a batch of episodes: policies, or an expert."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import NamedTuple, Protocol, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import NDArray
 
 from shail.common.arguments import label_of
-from shail.policies.encoding import Encoding
-from shail_protocol.acting import choose_actions, draw
+from shail.data.vocabulary import vocabulary_of
+from shail.policies.feature_maps import Linear
+from shail.policies.models import LinearModel
+from shail.policies.policy import Policy
+from shail_protocol.acting import choose, draw_noise
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Columns, Flags, Floats, Integers, Seeds
+from shail_protocol.episodes import Actions, Columns, Flags, Floats, Integers, LinearPolicies, Seeds
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on
 
-type ExpertFunction = Callable[[Floats, Flags], ArrayLike]
-"""function(features (n, d), legal (n, actions)) gives n actions, in the environment's numbers."""
+type ExpertFunction = Callable[[Floats, Flags], Any]
+"""function(features (n, d), legal (n, choices)) gives n actions, as `Policy.predict` would."""
 
 
 class Moment(NamedTuple):
@@ -25,7 +28,7 @@ class Moment(NamedTuple):
     columns: Columns
     running: Integers  # Their places in the batch.
     seeds: Seeds
-    last_actions: Integers
+    last_actions: Actions
     time: int
 
 
@@ -36,42 +39,78 @@ class Actor(Protocol):
 
     def needs(self, environment: Environment) -> tuple[str, ...]: ...
 
-    def act(self, moment: Moment) -> Integers: ...
+    def act(self, moment: Moment) -> Actions: ...
 
 
-@dataclass(frozen=True)
+@dataclass
 class Policies:
-    """Policies that differ only in their weights, and which of them plays each episode."""
+    """One policy, or linear ones that differ from it only in their weights."""
 
-    encoding: Encoding
-    weights: Floats  # (policies, actions, inputs)
-    players: Integers  # (episodes,)
-    sample: bool = False
-    repeat: int = 1
+    policy: Policy
+    weights: Floats | None = None  # (policies, outputs, φ)
+    players: Integers | None = None
+    """With `weights`: which of them plays each episode."""
+    _inputs: Floats = field(init=False)
+    """Of each episode's last decision."""
+
+    @classmethod
+    def linear(
+        cls, environment: Environment, weights: Floats, players: Integers, sample: bool = False
+    ) -> Self:
+        """On the plain features. Numbers are drawn with a standard deviation of 1."""
+        space, model = environment.action_space, LinearModel(Linear(), weights[0])
+        spreads = np.ones(len(space.numbers))
+        policy = Policy(environment.features, space, model, sample, spreads=spreads)
+        return cls(policy, weights, players)
 
     def __getitem__(self, part: slice) -> Self:
-        return replace(self, players=self.players[part])
+        return replace(self, players=None if self.players is None else self.players[part])
 
     def needs(self, environment: Environment) -> tuple[str, ...]:
         return environment.observed
 
-    def act(self, moment: Moment) -> Integers:
+    def for_rollout(self, episodes: int) -> LinearPolicies | None:
+        """What a server needs to play these itself, if it can."""
+        policy, model = self.policy, self.policy.model
+        if policy.encoding.categorical or not model.is_plain or policy.repeat * policy.history > 1:
+            return None
+        weights = model.weights[None] if self.weights is None else self.weights
+        players = np.zeros(episodes, np.int64) if self.players is None else self.players
+        return LinearPolicies(weights, players, policy.sample, policy.spreads, model.layers)
+
+    def act(self, moment: Moment) -> Actions:
         """Between decisions each episode holds its last action, for as long as that is legal."""
         last, legal = moment.last_actions, moment.columns.get("legal")
-        if moment.time % self.repeat == 0:
+        if moment.time % self.policy.repeat == 0:
             return self._decide(moment)
         if legal is None:
             return last
-        return np.where(legal[np.arange(len(last)), last], last, self._decide(moment))
+        holds = self.policy.action_space.obeys(last, legal)
+        return np.where(holds, last.T, self._decide(moment).T).T
 
-    def _decide(self, moment: Moment) -> Integers:
-        inputs = self.encoding(moment.columns["features"])
-        if len(self.weights) == 1:
-            logits = inputs @ self.weights[0].T
+    def _decide(self, moment: Moment) -> Actions:
+        policy, space, inputs = self.policy, self.policy.action_space, self._observe(moment)
+        if self.weights is None or self.players is None:
+            outputs = policy.model(inputs)
         else:
-            logits = np.einsum("nai,ni->na", self.weights[self.players[moment.running]], inputs)
-        draws = draw(moment.seeds, moment.time) if self.sample else None
-        return np.asarray(choose_actions(logits, moment.columns.get("legal"), draws))
+            weights = self.weights[self.players[moment.running]]
+            outputs = np.matvec(weights, policy.feature_map(inputs))
+        noise = draw_noise(space, moment.seeds, moment.time) if policy.sample else None
+        legal = moment.columns.get("legal")
+        return np.asarray(choose(space, outputs, legal, noise, policy.spreads))
+
+    def _observe(self, moment: Moment) -> Floats:
+        policy = self.policy
+        states = policy.encoding.expand(moment.columns["features"].astype(np.float64, copy=False))
+        if policy.history == 1:
+            return states
+        if moment.time == 0:
+            self._inputs = policy.memory.first(states)
+            return self._inputs
+        inputs = policy.memory.next(self._inputs[moment.running], moment.last_actions, states)
+        if moment.time % policy.repeat == 0:
+            self._inputs[moment.running] = inputs
+        return inputs
 
 
 @dataclass(frozen=True)
@@ -86,7 +125,7 @@ class SimulatedExpert:
     def needs(self, environment: Environment) -> tuple[str, ...]:
         return ("advice",)
 
-    def act(self, moment: Moment) -> Integers:
+    def act(self, moment: Moment) -> Actions:
         return moment.columns["advice"]
 
 
@@ -105,25 +144,37 @@ class UserExpert:
     def needs(self, environment: Environment) -> tuple[str, ...]:
         return environment.observed
 
-    def act(self, moment: Moment) -> Integers:
-        count, first = len(moment.running), self.environment.first_action
-        numbers = np.arange(len(self.environment.actions)) + first
-        legal = moment.columns.get("legal", np.ones((count, len(numbers)), bool))
+    def act(self, moment: Moment) -> Actions:
+        count, space = len(moment.running), self.environment.action_space
+        legal = moment.columns.get("legal", np.ones((count, space.logits), bool))
         features = moment.columns["features"].astype(np.float64)
         with blamed_on(f"The expert {self.name}"):
-            actions = np.asarray(self.function(features, legal.copy()))
-        if actions.shape != (count,) or not np.isin(actions, numbers).all():
+            given = self.function(features, legal.copy())
+        actions = self._codes(given, count, moment.time)
+        if not (obeyed := space.obeys(actions, legal)).all():
             raise ShailError(
-                f"The expert {self.name} gave {np.array2string(actions, threshold=8)} for {count} "
-                f"states. Give an action from {first} to {numbers[-1]} for each."
+                f"The expert {self.name} chose the illegal action "
+                f"{space.values(actions[obeyed.argmin()])} at step {moment.time}. "
+                "Choose among the legal ones."
             )
-        indices = actions.astype(np.int64) - first
-        if not (allowed := legal[np.arange(count), indices]).all():
+        return actions
+
+    def _codes(self, given: Any, count: int, time: int) -> NDArray[Any]:
+        space = self.environment.action_space
+        try:
+            if isinstance(given, np.ndarray | list):
+                given = np.asarray(given).reshape(count, len(space.parts))
+            else:
+                given = space.native_layout.flatten(given, count)
+        except ValueError, TypeError, KeyError:
             raise ShailError(
-                f"The expert {self.name} chose the illegal action {actions[allowed.argmin()]} "
-                f"at step {moment.time}. Choose among the legal ones."
-            )
-        return indices
+                f"The expert {self.name} gave {given!r:.200} for {count} states. Give an action "
+                f"for each, with {len(space.parts)} part(s)."
+            ) from None
+        place = f"The expert {self.name}, at step {time}"
+        columns = zip(map(vocabulary_of, space.parts), given.T, strict=True)
+        values = [vocabulary.numbers(column, lambda _: place) for vocabulary, column in columns]
+        return space.codes(np.column_stack(values).reshape(count, *space.shape))
 
 
 type Expert = SimulatedExpert | UserExpert

@@ -4,6 +4,8 @@ import time
 from dataclasses import dataclass, field
 from math import inf
 
+import numpy as np
+
 
 class BudgetSpent(BaseException):
     """Stops a solver from inside its rollouts, as Ctrl-C would. The argument names the limit."""
@@ -26,10 +28,15 @@ class Budget:
         if time.monotonic() > self.deadline:
             raise BudgetSpent("max_seconds")
 
-    def affordable(self, count: int, steps_each: int) -> int:
-        """How many of `count` things surely fit, if each takes at most `steps_each`."""
+    def require(self, steps: int) -> None:
         self.spend(0)
-        fitting = int(min(count, self.left / steps_each))
-        if not fitting:
+        if steps > self.left:
             raise BudgetSpent("max_steps")
-        return fitting
+
+    def affordable(self, episodes: int, horizon: int) -> tuple[int, int]:
+        """How many of these episodes may start together, and the steps that each may take.
+
+        Where not even one surely fits, it gets what is left, since it may well end sooner.
+        """
+        self.require(1)
+        return int(np.clip(self.left / horizon, 1, episodes)), int(min(horizon, self.left))

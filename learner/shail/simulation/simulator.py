@@ -1,13 +1,12 @@
 """A simulator as the learner sees it: a black box that rolls policies out."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from math import ceil
 from typing import Self
 
 import msgspec
-import numpy as np
 
 from shail.common.arguments import whole_number
 from shail.common.seeds import Series
@@ -16,14 +15,23 @@ from shail.simulation.actors import Actor, ExpertFunction, Policies, SimulatedEx
 from shail.simulation.launch import Launch
 from shail.simulation.stepping import play_batches
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
-from shail_protocol.client import Client
-from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, Seeds
-from shail_protocol.errors import ShailError
+from shail_protocol.client import Client, can_roll_out
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import TRUNCATED, Episodes, Rollouts, Seeds
+from shail_protocol.errors import NoRolloutError, ShailError
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.watchdog import Tick, no_tick
 
 _NUMBERS_IN_MEMORY = 2**24
 """What one batch of `Play` may hold of its episodes' steps."""
+
+
+_USUAL_STEPS = 10_000
+"""What an episode with no time limit is given room for."""
+
+
+class EndlessEpisode(ShailError):
+    """An episode with no time limit outran the limit for safety."""
 
 
 class Simulator:
@@ -38,13 +46,7 @@ class Simulator:
     ) -> None:
         self.options = {key: str(value) for key, value in (options or {}).items()}
         found = launch.describe(name, self.options)
-        horizon = found.horizon if horizon is None else whole_number("horizon", horizon, 1, 2**31)
-        if horizon > found.horizon:
-            raise ShailError(
-                f"A horizon only cuts episodes short, and {name} ends them after {found.horizon} "
-                "steps. For Gymnasium, raise that with --env-option max_episode_steps=N."
-            )
-        self.environment = msgspec.structs.replace(found, horizon=horizon)
+        self.environment = found if horizon is None else _cut_short(found, horizon, launch.client)
         self._launch, self._closed = launch, False
 
     def __enter__(self) -> Self:
@@ -75,19 +77,39 @@ class Simulator:
         tick: Tick = no_tick,
     ) -> Iterator[Rollouts]:
         """Whole episodes, in order and in chunks, through `Rollout` where it can take them."""
-        linear = None
+        environment, policies, done = self.environment, None, 0
         if isinstance(actor, SimulatedExpert):
             episodes = replace(episodes, expert=actor.name)
-        elif isinstance(actor, Policies) and actor.encoding.is_plain and actor.repeat == 1:
-            linear = LinearPolicies(actor.weights, actor.players, actor.sample)
-        if self.environment.rollout and (linear or episodes.expert):
-            return self.client.rollout(self.environment, episodes, linear, totals, tick)
-
+        elif isinstance(actor, Policies):
+            policies = actor.for_rollout(len(episodes))
+        by_expert = episodes.expert and environment.rollout
+        if by_expert or (policies and can_roll_out(environment, policies)):
+            with suppress(NoRolloutError):  # An episode may prove too long for one reply.
+                for chunk in self.client.rollout(environment, episodes, policies, totals, tick):
+                    done += len(chunk)
+                    yield chunk
+                return
+        episodes, actor = episodes[done:], actor[done:]
         size = self.batch_size(episodes.columns) * self.client.width
         if not totals:
-            held = (episodes.horizon + 1) * self._numbers_in_row(episodes.columns)
+            steps = (
+                _USUAL_STEPS
+                if episodes.horizon > _USUAL_STEPS and environment.open_ended
+                else episodes.horizon
+            )
+            held = (steps + 1) * self._numbers_in_row(episodes.columns)
             size = min(size, max(_NUMBERS_IN_MEMORY // held, 1))
-        return play_batches(self.client, self.environment, episodes, actor, size, totals, tick)
+        yield from play_batches(self.client, environment, episodes, actor, size, totals, tick)
+
+    def require_ended(self, rollouts: Rollouts) -> None:
+        """Refuse episodes that only the safety limit has ended."""
+        environment = self.environment
+        endless = (rollouts.endings == TRUNCATED) & (rollouts.lengths >= environment.horizon)
+        if environment.open_ended and endless.any():
+            raise EndlessEpisode(
+                f"An episode of {environment.name} had not ended after {environment.horizon:,} "
+                "steps. Give --horizon N, to cut episodes there or to allow longer ones."
+            )
 
     def play(self) -> AbstractContextManager[PlayStream]:
         return self.client.play(self.environment)
@@ -124,6 +146,7 @@ class Simulator:
             episodes = self.episodes(series.take(count), environment.observed, test=test)
             episodes = replace(episodes, horizon=min(episodes.horizon, pairs - steps))
             parts.append(Rollouts.join(list(self.roll_out(episodes, actor, tick=tick))))
+            self.require_ended(parts[-1])
             steps, played = steps + parts[-1].steps, played + count
         if steps < pairs and not test:
             raise ShailError(
@@ -134,14 +157,29 @@ class Simulator:
         rows = rollouts.rows_before[:pairs]
         return Demonstrations(
             rollouts.columns["features"][rows],
-            rollouts.actions[:pairs].astype(np.int64) + environment.first_action,
+            environment.action_space.values(rollouts.actions[:pairs]),
             rollouts.episode_of_step[:pairs],
             legal=rollouts.columns["legal"][rows] if environment.legal else None,
             expert=expert or actor.name,
         )
 
     def _numbers_in_row(self, columns: Sequence[str]) -> int:
-        return len(self.environment.features) + len(self.environment.actions) + len(columns)
+        return len(self.environment.features) + self.environment.action_space.width + len(columns)
+
+
+def _cut_short(environment: Environment, horizon: int, client: Client) -> Environment:
+    horizon = whole_number("horizon", horizon, 1, 2**31)
+    if horizon > environment.horizon and not environment.open_ended:
+        reason = (
+            f"A horizon only cuts episodes short, and {environment.name} ends them after "
+            f"{environment.horizon} steps. For Gymnasium, raise that with "
+            "--env-option max_episode_steps=N."
+        )
+        is_hosted = ":" in environment.name
+        raise (
+            client.refusal("a horizon beyond its own", reason) if is_hosted else ShailError(reason)
+        )
+    return msgspec.structs.replace(environment, horizon=horizon, open_ended=False)
 
 
 def connect(

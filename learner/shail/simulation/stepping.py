@@ -10,7 +10,7 @@ import numpy as np
 from shail.simulation.actors import Actor, Moment
 from shail_protocol.client import Client
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, Columns, Episodes, Integers, Report, Rollouts
+from shail_protocol.episodes import RUNNING, Actions, Columns, Episodes, Integers, Report, Rollouts
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.retries import Patience
 from shail_protocol.watchdog import Tick
@@ -63,7 +63,7 @@ class Spread:
             stream.send_reset(episodes[start : start + share])
         return self._gather(list(starts))
 
-    def step(self, actions: Integers) -> Report:
+    def step(self, actions: Actions) -> Report:
         for stream, count in self._running.items():
             stream.send_step(actions[:count])
             actions = actions[count:]
@@ -87,10 +87,11 @@ def play_out(
     count, needs = len(episodes), actor.needs(stream.environment)
     lengths, endings = np.zeros(count, np.int64), np.zeros(count, np.uint8)
     sums = {name: np.zeros(count) for name in episodes.columns}
-    history: list[tuple[Integers, Integers, Columns]] = []
+    history: list[tuple[Integers, Actions, Columns]] = []
 
     report = stream.reset(replace(episodes, columns=tuple(dict.fromkeys(needs + episodes.columns))))
-    running, seeds, actions, time = np.arange(count), episodes.seeds, np.full(count, -1), 0
+    running, seeds, time = np.arange(count), episodes.seeds, 0
+    actions: Actions = np.full((count, *stream.environment.action_space.shape), -1)
     while True:
         if not totals:
             history.append((running, actions, report.columns))

@@ -18,8 +18,8 @@ type UserSolver = Callable[[Problem], Iterator[Found | Floats] | Floats]
 
 
 def clone(problem: Problem) -> Iterator[Found]:
-    """Cross-validated logistic regression on the demonstrations alone."""
-    yield Found(problem.fits.cloned)
+    """The fit to the demonstrations alone."""
+    yield Found(problem.baseline.cloned)
 
 
 METHODS: dict[str, Solver] = {"shail": solve, "il": clone, **paper.PUBLISHED}

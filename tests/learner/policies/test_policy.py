@@ -11,8 +11,10 @@ import pytest
 
 import shail
 from shail import Policy, ShailError
-from shail.common.storage import write_json
 from shail.policies.feature_maps import Linear, Poly2, Rbf
+from shail.policies.files import save_policy
+from shail.policies.models import LinearModel
+from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Feature
 
 ZONES = ("north", "south", "east")
@@ -35,7 +37,8 @@ def make_policy(kind, features=MIXED, **fields):
         "rbf": Rbf(*scaling, rng.normal(size=(6, width)), 0.1),
     }[kind]
     weights = rng.normal(size=(3, feature_map(np.zeros((1, width))).shape[1]))
-    return Policy(features, ("a", "b", "c"), -1, feature_map, weights, **fields)
+    space = ActionSpace.of_choices(("a", "b", "c"), -1)
+    return Policy(features, space, LinearModel(feature_map, weights), **fields)
 
 
 def make_states(count=200):
@@ -66,7 +69,7 @@ def by_formula(stored, state, legal):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_a_saved_policy_follows_the_documented_formula(kind, tmp_path):
-    write_json(path := tmp_path / "policy.json", make_policy(kind))
+    save_policy(path := tmp_path / "policy.json", make_policy(kind))
     policy, stored, (states, legal) = (
         shail.load_policy(path),
         json.loads(path.read_text()),

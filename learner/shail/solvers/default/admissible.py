@@ -1,7 +1,7 @@
 """The policies that `shail` may return, and the way back to them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from scipy.optimize import brentq
@@ -9,7 +9,6 @@ from scipy.optimize import brentq
 from shail.fitting.likelihood import Pairs
 from shail.fitting.regression import pull_towards_pairs
 from shail.fitting.whitening import Whitening
-from shail.problem import Problem
 from shail_protocol.episodes import Floats
 
 ACCURACY_SLACK = 0.02
@@ -19,10 +18,10 @@ _ROUNDING = 1e-6
 
 @dataclass
 class Admissible:
-    """Weights that reach the floor and keep the reference fit's accuracy.
+    """Policies that reach the floor, and keep the accuracy of the fit that set it.
 
-    Weights that get every pair right count as reaching the floor, since `scaled_to_floor` takes
-    them there without changing one greedy action.
+    Choices that are all right cost no likelihood here, since larger logits take that cost away
+    without changing one greedy action. `sharpness` says how much larger.
     """
 
     pairs: Pairs
@@ -32,43 +31,51 @@ class Admissible:
     """The λ that the last projection needed, which is a good start for the next."""
 
     @classmethod
-    def of(cls, problem: Problem) -> Admissible:
-        pairs = problem.pairs.merged()
-        accuracy = pairs.mean(pairs.margins(problem.fits.reference_weights) > _ROUNDING)
+    def of(cls, pairs: Pairs, floor: float, reference: Floats) -> Self:
+        """`reference` is the outputs of the fit that set the floor."""
+        accuracy = _accuracy(pairs, reference)
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
-        return cls(pairs, problem.floor + _ROUNDING * pairs.total, least)
+        return cls(pairs, floor + _ROUNDING * pairs.total, least)
 
-    def whitened(self, whitening: Whitening) -> Admissible:
+    def whitened(self, whitening: Whitening) -> Self:
         return replace(self, pairs=whitening.pairs(self.pairs))
 
     def thinned(self, most: int, member: Floats) -> Admissible:
         """Much the same set, from at most so many pairs."""
         if len(self.pairs) <= most:
             return self
-        if self.least_accuracy == 1:
+        if self.least_accuracy == 1 and not len(self.pairs.distribution.spreads):
             return replace(self, pairs=self.pairs[np.argsort(self.pairs.margins(member))[:most]])
         pairs = self.pairs[:: 1 + len(self.pairs) // most]
         room = (self.pairs.log_likelihood(member) - self.floor) * pairs.total / self.pairs.total
-        spare_accuracy = self.pairs.accuracy(member) - self.least_accuracy
-        floor = pairs.log_likelihood(member) - room
-        return Admissible(pairs, floor, pairs.accuracy(member) - spare_accuracy)
+        spare = _accuracy(self.pairs, self.pairs.outputs(member)) - self.least_accuracy
+        least = _accuracy(pairs, pairs.outputs(member)) - spare
+        return Admissible(pairs, pairs.log_likelihood(member) - room, least)
 
     def contains(self, weights: Floats) -> Any:
-        accuracy = self.pairs.mean(self.pairs.margins(weights) > _ROUNDING)
-        if self.least_accuracy == 1:
-            return accuracy == 1
-        likely = self.pairs.log_likelihood(weights) >= self.floor
-        return (accuracy == 1) | (likely & (accuracy >= self.least_accuracy))
+        return self.admits(self.pairs.outputs(weights))
 
-    def scaled_to_floor(self, weights: Floats) -> Floats:
-        """Admissible weights, made as much surer as it takes to be feasible."""
+    def admits(self, outputs: Floats) -> Any:
+        pairs, accuracy = self.pairs, _accuracy(self.pairs, outputs)
+        likelihood = pairs.sum(pairs.distribution.numbers.log_prob(outputs, pairs.targets))
+        if self.least_accuracy < 1:
+            likelihood = np.where(accuracy == 1, likelihood, pairs.log_likelihood_of(outputs))
+        return (likelihood > self.floor) & (accuracy >= self.least_accuracy)
 
-        def room(log_scale: float) -> float:
-            return float(self.pairs.log_likelihood(weights * np.exp(log_scale)) - self.floor)
+    def sharpness(self, outputs: Floats) -> Floats:
+        """A factor for each of these admissible outputs, with which they are feasible."""
+        distribution = self.pairs.distribution
 
-        if room(0) >= 0:
-            return weights
-        return np.asarray(weights * np.exp(brentq(room, 0, 40, xtol=1e-4) + 2e-4))
+        def room(log_factor: float) -> float:
+            sharpened = outputs * distribution.on_logits(np.exp(log_factor))
+            return float(self.pairs.log_likelihood_of(sharpened) - self.floor)
+
+        log_factor = 0 if room(0) >= 0 else brentq(room, 0, 40, xtol=1e-4) + 2e-4
+        return distribution.on_logits(np.exp(log_factor))
+
+    def feasible_form(self, weights: Floats) -> Floats:
+        """Admissible weights, made as much surer as it takes to reach the floor."""
+        return weights * self.sharpness(self.pairs.outputs(weights))[:, None]
 
     def project(self, target: Floats, member: Floats) -> Floats:
         """Admissible weights near `target`. `member` is some that are known to be admissible.
@@ -91,3 +98,8 @@ class Admissible:
             if self.contains(blend := (1 - share) * weights + share * member):
                 return np.asarray(blend)
         return member
+
+
+def _accuracy(pairs: Pairs, outputs: Floats) -> Any:
+    """The share of pairs in which every choice is right."""
+    return pairs.mean(pairs.distribution.margins(outputs, pairs.targets) > _ROUNDING)

@@ -1,66 +1,41 @@
-"""Keep the best policy so far, and give it up only for a gain that fresh episodes confirm."""
+"""Keep the best policy so far, and give it up only for a gain that the simulator confirms."""
 
+from collections import Counter
 from enum import Enum
-from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
-from shail.problem import Found, Problem
-from shail.solvers.default.admissible import Admissible
-from shail.solvers.default.outlook import ReturnBounds
-from shail_protocol.episodes import Floats, Seeds
-
-
-class Rounds(NamedTuple):
-    """The episodes played by the end of each round."""
-
-    first: int
-    second: int
-    third: int
-    fourth: int
-    last: int
-
-
-ROUNDS = Rounds(4, 8, 16, 32, 64)
-SHORT_EPISODE = 50
-"""Episodes with fewer steps are cheap and noisy, so the rounds grow to make up for them."""
-EARLY_Z, FINAL_Z = 3.0, 1.65
-"""The standard errors that a gain must clear in the first rounds, and in the last."""
-NEGLIGIBLE, NEAR = 0.01, 0.06
-"""As shares of the span of returns: a gain not worth confirming, and a gap to the ceiling."""
-SELDOM = 0.25
-"""A policy that misses the ceiling in no more than this share of episodes has rare failures."""
+from shail.fitting.baseline import Candidate
+from shail.policies.models import NetworkModel
+from shail.problem import Found
+from shail.simulation.replay import Episode
+from shail.solvers.default.survey import Survey
+from shail_protocol.episodes import Floats
 
 
 class Entrant:
-    """A policy, and what it has earned on the contest's episodes so far."""
+    """A policy, and its episodes so far by their seeds."""
 
-    def __init__(self, problem: Problem, seeds: Seeds, weights: Floats) -> None:
-        self._problem, self._seeds, self.weights = problem, seeds, weights
-        self.so_far, self._steps = np.empty(0), 0
+    def __init__(self, survey: Survey, weights: Candidate) -> None:
+        self._survey, self.weights = survey, weights
+        self.episodes: dict[int, Episode] = {}
 
-    def returns(self, count: int) -> Floats:
-        if count > len(self.so_far):
-            problem, before = self._problem, self._problem.budget.steps
-            more = problem.returns(self.weights[None], self._seeds[len(self.so_far) : count])
-            self.so_far = np.append(self.so_far, more)
-            self._steps += problem.budget.steps - before
-        return self.so_far[:count]
-
-    def cost(self, count: int) -> float:
-        """About how many more steps it would take to know so many episodes."""
-        return max(count - len(self.so_far), 0) * self._steps / len(self.so_far)
+    def returns(self, seeds: list[int] | None = None) -> Floats:
+        """On these seeds, which it plays if it has not yet. By default, on all that it knows."""
+        seeds = list(self.episodes) if seeds is None else seeds
+        if new := [seed for seed in seeds if seed not in self.episodes]:
+            played = self._survey.play(self.weights, np.array(new, np.uint64))
+            for seed, episode in zip(new, played, strict=True):
+                self.episodes[seed] = episode._replace(inputs=np.zeros(0), legal=None)
+        return np.array([self._survey.endings.value(self.episodes[seed]) for seed in seeds])
 
     @property
-    def ends_early(self) -> bool:
-        """Whether any of its episodes so far was over before the horizon."""
-        return self._steps < len(self.so_far) * self._problem.simulator.environment.horizon
+    def length(self) -> float:
+        """Of its mean episode, in steps."""
+        return float(np.mean([episode.steps for episode in self.episodes.values()]))
 
-    def rounds(self) -> Rounds:
-        self.returns(ROUNDS.first)
-        multiple = max(SHORT_EPISODE * len(self.so_far) // self._steps, 1)
-        return Rounds(*(count * multiple for count in ROUNDS))
+    def cost(self, seeds: list[int]) -> float:
+        return self.length * sum(seed not in self.episodes for seed in seeds)
 
 
 class Outcome(Enum):
@@ -70,95 +45,84 @@ class Outcome(Enum):
 
 
 class Contest:
-    """The champion and each challenger play the same episodes, on which neither was trained."""
+    """The champion and each challenger play the same episodes.
 
-    def __init__(self, problem: Problem, admissible: Admissible, start: Floats) -> None:
-        self.problem, self.admissible, self.outlook = problem, admissible, ReturnBounds(problem)
-        self._seeds = problem.fresh_seeds(ROUNDS.last * SHORT_EPISODE)
-        self.start = self.champion = self._enter(start)
+    A seed is retired once it has decided a few wins, so that luck on it cannot add up.
+    """
+
+    def __init__(self, survey: Survey, start: Candidate) -> None:
+        self.survey, self._problem, self._tuning = survey, survey.problem, survey.tuning
+        self.start = self.champion = Entrant(survey, start)
+        self._seeds: list[int] = []
+        self._wins: Counter[int] = Counter()
+        self.start.returns(self.seeds(1))
 
     @property
     def found(self) -> Found:
-        known = self.champion.so_far
-        return Found(self.champion.weights, float(known.mean()) if len(known) else None)
+        totals = [episode.rewards.sum() for episode in self.champion.episodes.values()]
+        return Found(self.champion.weights, float(np.mean(totals)))
 
-    def open(self) -> None:
-        """Play the start's first round, so that a last contest costs only the challenger's."""
-        self.start.rounds()
+    @property
+    def allowance(self) -> float:
+        """The steps that one contest may cost."""
+        budget = self._problem.budget
+        return min(self._tuning.contest_share * budget.max_steps, budget.left)
 
-    def challenge(self, weights: Floats, wins_ties: bool) -> bool:
-        """Whether these weights gain, and so are the champion.
+    def seeds(self, count: int) -> list[int]:
+        self._seeds += self._problem.fresh_seeds(max(count - len(self._seeds), 0)).tolist()
+        return self._seeds[:count]
 
-        One that `wins_ties` is the champion if it is merely level, though that is no gain.
+    def rounds(self, length: float) -> list[int]:
+        """How many episodes of this length each round adds up to."""
+        multiple = max(int(self._tuning.short_episode / length), 1)
+        counts = multiple * 2 ** np.arange(int(np.log2(self._tuning.most_episodes)) + 1)
+        return list(counts.tolist())
+
+    def challenge(self, weights: Candidate, wins_ties: bool) -> Outcome:
+        """A gain makes these weights the champion.
+
+        So does being level, if they come from a search that `wins_ties` or are the simpler kind.
         """
-        # Rounding can leave a projection outside, where survey and pairs differ vastly in scale.
-        if not self.admissible.contains(weights):
-            return False
-        challenger = self._enter(weights)
-        if not wins_ties and self._mends_no_failure(challenger):
-            return False
+        challenger = Entrant(self.survey, weights)
+        simpler = _is_network(self.champion) - _is_network(challenger)
+        wins_ties = simpler > 0 or (wins_ties and not simpler)
         outcome = self._play(challenger, wins_ties)
         if outcome is Outcome.GAIN or (wins_ties and outcome is Outcome.LEVEL):
             self.champion = challenger
-        return outcome is Outcome.GAIN
-
-    def settle_for(self, weights: Floats) -> None:
-        """Make these the champion, if they keep a third of its gain over the start."""
-        if not self.admissible.contains(weights):
-            return
-        modest = self._enter(weights)
-        count = modest.rounds().fourth
-        first, kept, whole = (e.returns(count).mean() for e in (self.start, modest, self.champion))
-        if kept - first > max(whole - first, 0) / 3:
-            self.champion = modest
-
-    def is_near_ceiling(self, returns: Floats, share: float = NEAR) -> bool:
-        return bool(self.outlook.reaches_ceiling(returns.mean(keepdims=True), share)[0])
-
-    def _enter(self, weights: Floats) -> Entrant:
-        return Entrant(self.problem, self._seeds, self.admissible.scaled_to_floor(weights))
-
-    def _mends_no_failure(self, challenger: Entrant) -> bool:
-        """Whether the champion seldom fails, and the challenger does no better where it does."""
-        known = self.champion.so_far
-        failed = np.flatnonzero(~self.outlook.reaches_ceiling(known))
-        if len(known) < ROUNDS.third or not 0 < len(failed) <= SELDOM * len(known):
-            return False
-        again = self.problem.returns(challenger.weights[None], self._seeds[failed])
-        return bool(again.sum() <= known[failed].sum())
+            self._wins.update(challenger.episodes.keys())
+            self._seeds = [s for s in self._seeds if self._wins[s] < self._tuning.wins_a_seed]
+        return outcome
 
     def _play(self, challenger: Entrant, wins_ties: bool) -> Outcome:
-        """Play rounds of twice as many episodes each time, until the outcome is clear."""
-        champion = self.champion
-        rounds = min(champion.rounds(), challenger.rounds())
+        """Rounds of twice as many episodes each time, until the outcome is clear."""
+        champion, budget, tuning = self.champion, self._problem.budget, self._tuning
+        rounds, last_step = self.rounds(champion.length), budget.steps + self.allowance
         for count in rounds:
-            theirs, ours = champion.returns(count), challenger.returns(count)
+            seeds, more = self.seeds(count), self.seeds(2 * count)
+            ours, theirs = challenger.returns(seeds), champion.returns(seeds)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
-            gain, error = gains.mean(), gains.std(ddof=1) / np.sqrt(count)
+            gain, error, span = gains.mean(), self._error(gains), self.survey.span
+            next_cost = champion.cost(more) + challenger.cost(more)
+            last = count == rounds[-1] or budget.steps + next_cost > last_step
 
-            next_cost = champion.cost(2 * count) + challenger.cost(2 * count)
-            cut_short = count < rounds.last and next_cost > self.problem.budget.left
-            flawless = count >= rounds.fourth and self.outlook.reaches_ceiling(ours).all()
-            last = count == rounds.last or cut_short or flawless
-            if gain > _bar(count, rounds.last, cut_short) * error:
+            bar = tuning.final_z * (1 if last else np.sqrt(rounds[-1] / count))
+            if gain > min(bar, tuning.early_z) * error:
                 return Outcome.GAIN
-            if last and gains.min() >= 0 and gain > 0:
-                return Outcome.GAIN
-            if gain < -error * (1 if count < rounds.third else 0.5):
+            if gain < -error:
                 return Outcome.LOSS
-
-            identical = not gains.any() and count >= len(champion.so_far)
-            negligible = gain + error < NEGLIGIBLE * self.outlook.span and count > rounds.first
-            if (
-                last
-                or identical
-                or (wins_ties and negligible and self.is_near_ceiling(champion.so_far))
-            ):
+            if last and gain > 0 and gains.min() >= 0:
+                return Outcome.GAIN
+            if last or (count >= rounds[2] and gain + error <= tuning.negligible * span):
                 break
-        return Outcome.LEVEL if gain >= 0 else Outcome.LOSS
+        return Outcome.LEVEL if gain >= -wins_ties * error / 2 else Outcome.LOSS
+
+    def _error(self, gains: Floats) -> float:
+        """The standard error of their mean. A few gains say little about their own spread, so
+        that of the champion's returns counts as one more."""
+        known = self.champion.returns()
+        spread = known.std(ddof=1) if len(known) > 2 else self.survey.span / 4
+        return float(np.sqrt((spread**2 + len(gains) * gains.var()) / len(gains) ** 2))
 
 
-def _bar(count: int, final_count: int, cut_short: bool) -> float:
-    """Standard errors that a gain must clear. It is lower where a limit ends the rounds."""
-    bar = min(EARLY_Z, FINAL_Z * np.sqrt(final_count / count))
-    return float(min(bar, stdtrit(count - 1, ndtr(FINAL_Z))) if cut_short else bar)
+def _is_network(entrant: Entrant) -> int:
+    return isinstance(entrant.weights, NetworkModel)

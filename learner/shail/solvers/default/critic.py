@@ -1,6 +1,4 @@
-"""Q(s, a) of the current policy, learnt from the episodes of earlier policies too."""
-
-from collections import deque
+"""A linear Q(s, a) of the current policy, learnt from the episodes of earlier policies too."""
 
 import numpy as np
 from scipy.linalg import solve_banded
@@ -12,55 +10,47 @@ from shail_protocol.episodes import Floats
 DISCOUNT = 0.9
 BASELINE_RIDGE = 1e-4
 SWEEPS = 2
-MOST_BATCHES, MOST_NUMBERS = 8, 2 * 10**6
-"""What a critic remembers, at the most. The numbers are those of the batches' inputs."""
 
 
-class Critic:
-    """Q(s, a) = (b + w_a − the mean of w) · φ(s). `_weights` holds the rows of w, and then b."""
+class LinearCritic:
+    """Q(s, a) = (b + (a − ā)·W) · φ(s), for the encoded action a, and ā that of random play.
 
-    def __init__(self, actions: int, inputs: int) -> None:
-        self._batches: deque[Experience] = deque(maxlen=MOST_BATCHES)
-        self._weights = np.zeros((actions + 1, inputs))
+    `_weights` holds the rows of W, and then b.
+    """
 
-    def learn(self, batch: Experience, policy: Floats, ridge: float) -> Floats:
-        """Refit Q for the policy with these weights, and give w: (actions, inputs)."""
-        batches = self._batches
-        batches.append(batch)
-        while len(batches) > 1 and sum(b.pairs.inputs.size for b in batches) > MOST_NUMBERS:
-            batches.popleft()
+    def __init__(self, outputs: int, inputs: int) -> None:
+        self._weights = np.zeros((outputs + 1, inputs))
 
-        experience = Experience.join(batches)
-        pairs = experience.pairs
-        probabilities = np.exp(pairs.log_probabilities(policy))
-        uniform = np.full_like(probabilities, 1 / len(policy))
-        shares = np.vstack([pairs.surprise(uniform), np.ones(len(pairs))])
+    def learn(self, experience: Experience, policy: Floats, ridge: float) -> Floats:
+        """Refit Q for the policy with these weights, and give W: (outputs, inputs)."""
+        pairs, distribution = experience.pairs, experience.pairs.distribution
+        outputs, usual = pairs.outputs(policy), distribution.mean(np.zeros(len(policy)))
+        taken, expected = (
+            np.vstack([(actions - usual).T, np.ones(len(pairs))])
+            for actions in (pairs.targets, distribution.mean(outputs))
+        )
+        chances = np.exp(distribution.log_prob(outputs, pairs.targets))
         ridges = np.append(np.full(len(policy), ridge), BASELINE_RIDGE)[:, None]
         for _ in range(SWEEPS):
-            values = pairs.products(self._weights[-1] + self._preferences)
-            targets = tree_backup(experience, values, probabilities)
-            self._weights = _ridge_regression(pairs.inputs, shares, targets, ridges, self._weights)
-        return self._preferences
-
-    @property
-    def _preferences(self) -> Floats:
-        return np.asarray(self._weights[:-1] - self._weights[:-1].mean(axis=0))
+            products = self._weights @ pairs.inputs.T
+            values = (products * taken).sum(axis=0), (products * expected).sum(axis=0)
+            targets = tree_backup(experience, *values, chances)
+            self._weights = _ridge_regression(pairs.inputs, taken, targets, ridges, self._weights)
+        return distribution.centred(self._weights[:-1])
 
 
-def tree_backup(experience: Experience, values: Floats, probabilities: Floats) -> Floats:
+def tree_backup(experience: Experience, taken: Floats, expected: Floats, chances: Floats) -> Floats:
     """A target for Q at each step, whichever policy took it (Precup, Sutton and Singh 2000).
 
-    y = r + γ·Σ π(a'|s')·Q(s', a'), with the next step's y in place of its action's Q.
-    `values` is Q and `probabilities` is π, both (actions, steps).
+    y = r + γ·(V(s') + π(a'|s')·(y' − Q(s', a'))). For each step, `taken` is Q of its action,
+    `expected` is V, and `chances` is π of its action.
     """
-    pairs, rewards, lengths = experience
-    discounts = np.full(len(pairs), DISCOUNT)
+    _, rewards, lengths = experience
+    discounts = np.full(len(rewards), DISCOUNT)
     discounts[np.cumsum(lengths) - 1] = 0
-    expected = values * probabilities
-    untaken = expected.sum(axis=0) - pairs.taken(expected)
-    links = np.roll(discounts, 1) * pairs.taken(probabilities)
-    bands = np.vstack([-links, np.ones(len(pairs))])
-    return np.asarray(solve_banded((0, 1), bands, rewards + discounts * np.roll(untaken, -1)))
+    bands = np.vstack([-np.roll(discounts, 1) * chances, np.ones(len(rewards))])
+    known = rewards + discounts * np.roll(expected - chances * taken, -1)
+    return np.asarray(solve_banded((0, 1), bands, known))
 
 
 def _ridge_regression(

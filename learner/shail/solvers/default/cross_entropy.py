@@ -1,80 +1,139 @@
 """Cross-entropy search among admissible weights. It needs no gradient, but few free weights."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import count
 
 import numpy as np
 
+from shail.policies.distributions import Distribution
 from shail.solvers.default.admissible import Admissible
-from shail.solvers.default.workspace import Workspace
+from shail.solvers.default.contest import Contest
+from shail.solvers.default.linear import WhitenedSpace
+from shail.solvers.default.tuning import Tuning
 from shail_protocol.episodes import Floats
 
-WIDE, NARROW = 1.4, 0.3
-"""How far the first candidates lie from the start, as a multiple of its own length."""
+type Judge = Callable[[Floats], Floats]
+"""Gives the returns of a stack of weights, or of the first few of them."""
+
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
-POPULATION = 64
+
 MOST_GENERATIONS = 4
-"""The most generations between two proposals."""
+"""Between two proposals."""
+
 _DRAWS, _MOST_PAIRS = 512, 1000
 
 
-def free_weights(weights: Floats) -> int:
-    """Adding the same row to every action changes nothing, so one row is not free."""
-    return weights[1:].size
+class CrossEntropy:
+    """The search in the simulator itself. It alone needs no hint of where a reward lies."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._contest, self._survey = contest, contest.survey
+        self._generations: Iterator[Floats] | None = None
+        free = free_weights(self._survey.problem.distribution, self._survey.problem.start)
+        self._elite = elite_count(free)
+        self._interval = min(1 + free // 4, MOST_GENERATIONS)  # More weights move slower.
+
+    @property
+    def cost(self) -> float:
+        return self._survey.tuning.generation_steps
+
+    def propose(self) -> Floats | None:
+        survey = self._survey
+        if self._generations is None:
+            self._space = WhitenedSpace(survey)
+            self._generations = search(self._space, self._contest, self._returns)
+        for generation, mean in enumerate(self._generations, 1):
+            is_due = generation >= self._interval * (
+                survey.tuning.patience if survey.is_flat else 1
+            )
+            if is_due or survey.problem.budget.left < 2 * survey.tuning.generation_steps:
+                return None if survey.is_flat else self._space.proposal(mean)
+        return None
+
+    def _returns(self, candidates: Floats) -> Floats:
+        """On the same fresh episodes, in waves, until a generation's steps are spent.
+
+        Poor candidates often end early, and so leave room for more.
+        """
+        survey, budget = self._survey, self._survey.problem.budget
+        steps = min(survey.tuning.generation_steps, budget.left / 2)
+        seeds = survey.problem.fresh_seeds(
+            int(steps / survey.episode_length / len(candidates)) or 1
+        )
+        last_step, returns = budget.steps + steps, np.zeros(0)
+        while len(returns) < len(candidates):
+            wave = candidates[len(returns) :][: self._elite]
+            returns = np.append(returns, survey.returns(self._space.restore(wave), seeds))
+            if budget.steps >= last_step and len(returns) > self._elite:
+                break
+        return returns
 
 
-def search_from_simplest(space: Workspace, start: Floats) -> Iterator[Floats]:
-    """Search around the smallest admissible weights.
+def free_weights(distribution: Distribution, weights: Floats) -> int:
+    """Adding the same row to every logit of a choice changes nothing, so one row is not free."""
+    return weights[len(distribution.choices) :].size
 
-    Cloning leans on whatever hardly varies in a few pairs. These weights do not, because their
-    size is measured on the states of the survey.
+
+def elite_count(free: int) -> int:
+    return 3 + free // 3
+
+
+def search(space: WhitenedSpace, contest: Contest, judge: Judge) -> Iterator[Floats]:
+    """Close around a champion that has earned its place, or else wide around the simplest weights.
+
+    Cloning leans on whatever hardly varies in a few pairs. The smallest admissible weights do not,
+    because their size is measured on the states of play.
     """
-    simplest = space.admissible.project(np.zeros_like(start), member=start)
-    if space.affords_many_contests:  # Or else it is only the first candidate.
-        yield simplest
-    yield from cross_entropy_search(space, simplest, WIDE)
+    tuning, rng = contest.survey.tuning, contest.survey.problem.rng
+    start, spread = space.member(contest.champion.weights), tuning.narrow
+    if contest.champion is contest.start or not isinstance(contest.champion.weights, np.ndarray):
+        start, spread = space.admissible.project(0 * start, member=start), tuning.wide
+    admissible = space.admissible.thinned(_MOST_PAIRS, start)
+    return cross_entropy_search(admissible, start, spread, judge, tuning, rng)
 
 
 def cross_entropy_search(
-    space: Workspace, start: Floats, spread: float = NARROW
+    admissible: Admissible,
+    start: Floats,
+    spread: float,
+    judge: Judge,
+    tuning: Tuning,
+    rng: np.random.Generator,
 ) -> Iterator[Floats]:
-    """Yield the mean of the elite, every few generations."""
-    admissible = space.admissible.thinned(_MOST_PAIRS, start)
-    mean = start - start.mean(axis=0)
-    length, elite_count = np.linalg.norm(mean) or 1.0, 3 + free_weights(start) // 3
-    covariance = np.eye(start.size) * (spread * length) ** 2 / free_weights(start)
-    interval = min(1 + free_weights(start) // 4, MOST_GENERATIONS)  # More weights move slower.
-
-    for generation in count(1):
-        candidates, covariance = _draw_admissible(mean, covariance, admissible, space.rng)
-        if generation == 1:
+    """Yield the mean of the elite, after each generation."""
+    distribution = admissible.pairs.distribution
+    mean, free = distribution.centred(start), free_weights(distribution, start)
+    length, logits = np.linalg.norm(mean) or 1.0, slice(distribution.space.logits)
+    covariance = np.eye(start.size) * (spread * length) ** 2 / free
+    for generation in count():
+        candidates, covariance = _draw_admissible(mean, covariance, admissible, tuning, rng)
+        if generation == 0:
             candidates[0] = mean
-        if admissible.least_accuracy == 1:  # Only their directions matter.
-            lengths = np.linalg.norm(candidates, axis=(1, 2), keepdims=True)
-            candidates *= length / np.where(lengths > 0, lengths, length)
-        values, last_call = space.returns(candidates, wave=elite_count)
-
-        shares = _elite_shares(values, elite_count, greedy=space.problem.is_hurried)
+        if admissible.least_accuracy == 1:  # Only the directions of the logits matter.
+            lengths = np.linalg.norm(candidates[:, logits], axis=(1, 2), keepdims=True)
+            candidates[:, logits] *= length / np.where(lengths > 0, lengths, length)
+        values = judge(candidates)
+        shares = _elite_shares(values, elite_count(free))
         steps = (candidates[: len(values)] - mean).reshape(len(values), -1)
         covariance = MEMORY * covariance + (1 - MEMORY) * (steps.T * shares) @ steps
         mean = mean + (shares @ steps).reshape(mean.shape)
-        if last_call or generation % interval == 0:
-            yield mean
+        yield mean
 
 
-def _elite_shares(values: Floats, count: int, greedy: bool) -> Floats:
-    """Shares for the best few and all that tie with them, unless that is a tie for last place.
-
-    They are equal, or if `greedy` go by the squared lead over the worst.
-    """
+def _elite_shares(values: Floats, count: int) -> Floats:
+    """Equal for the best few and all that tie with them, unless that is a tie for last place."""
     leads = (values - values.min()) / np.ptp(values) if np.ptp(values) else np.ones_like(values)
-    shares = np.where(leads >= np.sort(leads)[-count:][0], leads**2 if greedy else leads > 0, 0.0)
-    return np.asarray(shares / shares.sum())
+    elite = (leads >= np.sort(leads)[-count:][0] - 1e-3) & (leads > 0)
+    return np.asarray(elite / elite.sum())
 
 
 def _draw_admissible(
-    mean: Floats, covariance: Floats, admissible: Admissible, rng: np.random.Generator
+    mean: Floats,
+    covariance: Floats,
+    admissible: Admissible,
+    tuning: Tuning,
+    rng: np.random.Generator,
 ) -> tuple[Floats, Floats]:
     """Draw from a Gaussian, reshaping it towards the likelier draws until enough are admissible."""
     centre = mean.ravel()
@@ -82,12 +141,11 @@ def _draw_admissible(
         flat = rng.multivariate_normal(
             centre, covariance, _DRAWS, check_valid="ignore", method="eigh"
         )
-        draws = flat.reshape(-1, *mean.shape)
-        draws -= draws.mean(axis=1, keepdims=True)
+        draws = admissible.pairs.distribution.centred(flat.reshape(-1, *mean.shape))
         inside = admissible.contains(draws)
-        if inside.sum() >= POPULATION:
-            return draws[inside][:POPULATION], covariance
+        if inside.sum() >= tuning.population:
+            return draws[inside][: tuning.population], covariance
         order = np.lexsort((-admissible.pairs.log_likelihood(draws), ~inside))
         likelier = flat[order[: _DRAWS // 3]]
-        centre, covariance = likelier.mean(axis=0), np.cov(likelier.T)
+        centre, covariance = likelier.mean(axis=0), np.atleast_2d(np.cov(likelier.T))
     return np.concatenate([mean[None], draws[inside]]), covariance

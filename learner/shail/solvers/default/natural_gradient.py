@@ -5,81 +5,95 @@ Lee and Mahajan 2021). Two critics each learn from half of the episodes, so that
 disagree we know it for noise.
 """
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from shail.fitting.likelihood import Pairs
-from shail.solvers.default.critic import Critic
-from shail.solvers.default.workspace import Workspace
+from shail.problem import Experience
+from shail.simulation.replay import Episode
+from shail.solvers.default.contest import Contest
+from shail.solvers.default.critic import DISCOUNT, LinearCritic
+from shail.solvers.default.linear import WhitenedSpace, softening
 from shail_protocol.episodes import Floats
 
 
 class GradientSettings(NamedTuple):
     exploration: float
-    """Rollouts are softened until this share of their actions is not the greedy one."""
-    steps_a_batch: int
+    """As a multiple of the usual share of choices that explore."""
     ridge: float
     """The critics' penalty. A heavy one keeps rare, ruinous steps from drowning the rest."""
     caution: float
     """A step is multiplied by the critics' agreement, to this power."""
 
 
-USUAL, STALLED = GradientSettings(0.2, 2000, 0.003, 4), GradientSettings(0.45, 3000, 0.01, 2)
-DRAWING = GradientSettings(0.1, 2000, 0.03, 2)
+USUAL, STALLED = GradientSettings(1, 0.003, 4), GradientSettings(2.25, 0.01, 2)
+DRAWING = GradientSettings(0.5, 0.03, 2)
 """For a policy that will draw its actions: it explores by itself, and its returns are noisy."""
-BATCHES_A_PROPOSAL = 4
+
 STEP_KL = 0.3
+MOST_DECISIONS, MOST_NUMBERS = 16_000, 4 * 10**6
+"""Of the replay, what the critics learn from. The numbers are those of the inputs."""
 
 
-def natural_gradient_ascent(space: Workspace, start: Floats) -> Iterator[Floats]:
-    """Take a step after each batch, and propose the mean weights of every few batches."""
-    weights, critics = start, (Critic(*start.shape), Critic(*start.shape))
-    while True:
-        manner = STALLED if space.stalled else USUAL
-        share, steps, ridge, caution = DRAWING if space.problem.sample else manner
+class NaturalGradient:
+    def __init__(self, contest: Contest) -> None:
+        self._contest, self._survey = contest, contest.survey
+        self._problem, self._tuning = contest.survey.problem, contest.survey.tuning
+        self._critics = [LinearCritic(*self._problem.start.shape) for _ in range(2)]
+        self._proposed: Floats | None = None
+
+    @property
+    def cost(self) -> float:
+        return self._tuning.batches_a_proposal * self._tuning.batch_steps
+
+    def propose(self) -> Floats | None:
+        """Take a step after each batch, and propose the mean weights of a few."""
+        champion, budget = self._contest.champion.weights, self._problem.budget
+        if self._proposed is None:
+            self._space = WhitenedSpace(self._survey)
+            self._weights = self._space.member(champion)
+        is_stalled = self._proposed is not None and champion is not self._proposed
+        settings = DRAWING if self._problem.acting.sample else STALLED if is_stalled else USUAL
         visited = []
-        for _ in range(BATCHES_A_PROPOSAL):
-            temperature = exploring_temperature(space.states.logits(weights), share)
-            if space.problem.sample:  # It is judged at temperature 1, so never explore less.
-                temperature = max(temperature, 1.0)
-            explorer = weights / temperature
-            batch = space.experience(explorer, steps)
-            first, second = (
-                critic.learn(half, explorer, ridge)
-                for critic, half in zip(critics, batch.halves(), strict=True)
-            )
-            step = _step(explorer, batch.pairs, first, second, caution)
-            weights = space.admissible.project(weights + temperature * step, member=weights)
-            visited.append(weights)
-            if space.is_last_call(steps):
+        for _ in range(self._tuning.batches_a_proposal):
+            steps = min(self._tuning.batch_steps, budget.left - self._contest.allowance / 2)
+            self._weights = self._step(settings, steps)
+            visited.append(self._weights)
+            if steps < self._tuning.batch_steps:
                 break
-        yield np.mean(visited, axis=0)
+        self._proposed = self._space.proposal(np.mean(visited, axis=0))
+        return self._proposed
 
+    def _step(self, settings: GradientSettings, steps: float) -> Floats:
+        problem, space, weights = self._problem, self._space, self._weights
+        recent = self._experience(problem.replay.latest(self._tuning.batch_steps)).pairs
+        share = settings.exploration * self._tuning.exploration
+        factors = softening(problem.distribution, recent.outputs(weights), share)[:, None]
+        if problem.acting.sample:  # It is judged as it stands, so never explore less.
+            factors = factors.clip(max=1)
+        explorer = weights * factors
+        batch = self._survey.explore(space.restore(explorer), steps)
+        episodes = problem.replay.latest(min(MOST_DECISIONS, MOST_NUMBERS // weights.shape[1]))
+        first, second = (
+            critic.learn(self._experience(episodes[k::2] or episodes), explorer, settings.ridge)
+            for k, critic in zip(np.roll([0, 1], len(episodes)), self._critics, strict=True)
+        )
+        step = _step(explorer, self._experience(batch).pairs, first, second, settings.caution)
+        return space.admissible.project(weights + step / factors, member=weights)
 
-def exploring_temperature(logits: Floats, share: float = USUAL.exploration) -> float:
-    """The temperature at which logits (actions, n) give this share of actions to exploring."""
-    gaps = logits - logits.max(axis=0)
-
-    def excess(log_temperature: float) -> float:
-        greedy = 1 / np.exp(gaps / np.exp(log_temperature)).sum(axis=0)
-        return float(1 - greedy.mean() - share)
-
-    if excess(-20) >= 0 or excess(40) <= 0:
-        return 1.0
-    return float(np.exp(brentq(excess, -20, 40, xtol=0.01)))
+    def _experience(self, episodes: list[Episode]) -> Experience:
+        found = self._problem.experience_of(self._survey.endings.transitions(episodes, DISCOUNT))
+        return found._replace(pairs=self._space.whitening.pairs(found.pairs))
 
 
 def _step(weights: Floats, pairs: Pairs, first: Floats, second: Floats, caution: float) -> Floats:
     """A step of at most `STEP_KL` between two directions, shortened as far as they disagree."""
     direction = _without_noisy_inputs((first + second) / 2, (first - second) / 2)
-    probabilities = np.exp(pairs.log_probabilities(weights))
     changes = pairs.products(np.stack([first, second, direction]))
-    changes -= (probabilities * changes).sum(axis=1, keepdims=True)
-    fisher = np.einsum("ian,jan,an->ij", changes, changes, probabilities) / len(pairs)
-    if fisher[0, 1] <= 0 or fisher[2, 2] == 0:
+    moves = pairs.distribution.fisher_product(pairs.outputs(weights), changes)
+    fisher = np.einsum("ina,jna->ij", changes, moves) / len(pairs)
+    if fisher[0, 1] <= 0 or fisher[2, 2] <= 0:
         return np.zeros_like(weights)
     agreement = fisher[0, 1] / fisher[:2, :2].mean()
     return np.asarray(direction * np.sqrt(2 * STEP_KL / fisher[2, 2]) * agreement**caution)

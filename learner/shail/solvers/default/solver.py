@@ -1,78 +1,107 @@
-"""The default solver. `docs/method.md` gives the reasons for its parts."""
+"""The default solver: let a search propose, let the simulator judge, and do that again."""
 
-from collections.abc import Callable, Generator, Iterator
-from itertools import islice
+import logging
+from collections.abc import Generator
+from dataclasses import dataclass
+from math import inf
+from typing import Protocol
 
+from shail.fitting.baseline import Candidate
 from shail.problem import Found, Problem
 from shail.solvers.default.admissible import Admissible
-from shail.solvers.default.contest import Contest
-from shail.solvers.default.cross_entropy import (
-    cross_entropy_search,
-    free_weights,
-    search_from_simplest,
-)
-from shail.solvers.default.natural_gradient import exploring_temperature, natural_gradient_ascent
-from shail.solvers.default.regulator import guess_regulator
-from shail.solvers.default.stopping import is_close_enough, is_decided, should_retreat_halfway
-from shail.solvers.default.workspace import Workspace
-from shail_protocol.episodes import Floats
+from shail.solvers.default.contest import Contest, Outcome
+from shail.solvers.default.cross_entropy import CrossEntropy, free_weights
+from shail.solvers.default.natural_gradient import NaturalGradient
+from shail.solvers.default.stopping import has_nothing_to_gain
+from shail.solvers.default.survey import Survey
+from shail.solvers.default.tuning import Tuning
 
-type Search = Callable[[Workspace, Floats], Iterator[Floats]]
-"""Given weights to start from, a search proposes better ones."""
-
-FEW_WEIGHTS = 20
-"""With up to so many free weights, the searches that need no gradient go first."""
-MANY_WEIGHTS = 60
-"""With more, they are left out."""
-PATIENCE = 3
-"""A search is stopped when this many of its proposals in a row have gained nothing."""
-MOST_PROPOSALS = 25
-MOST_PASSES = 2
+log = logging.getLogger("shail.solver")
 
 
-def solve(problem: Problem) -> Iterator[Found]:
-    """Start from the admissible policy nearest cloning's, and leave it only for confirmed gains."""
-    admissible = Admissible.of(problem)
-    start = admissible.project(problem.start, member=problem.fits.reference_weights)
-    contest = Contest(problem, admissible, start)
+class Search(Protocol):
+    @property
+    def cost(self) -> float:
+        """About how many steps its next proposal will take. Infinity, if it has none to make."""
+        ...
+
+    def propose(self) -> Candidate | None:
+        """Play, learn from the replay, and give a feasible policy if it has found one."""
+        ...
+
+
+@dataclass
+class Record:
+    """How a search has fared since it last gained."""
+
+    search: Search
+    steps: int = 0
+    failures: int = 0
+    holds_title: bool = False
+
+
+def solve(problem: Problem, tuning: Tuning = Tuning()) -> Generator[Found, None, str]:  # noqa: B008
+    """Yield the champion after each turn, and return why the search ended."""
+    pairs, fits = problem.pairs.merged(), problem.fits
+    admissible = Admissible.of(pairs, fits.floor, pairs.outputs(fits.reference_weights))
+    start = _feasible_start(problem, admissible)
+    yield Found(start)
+
+    budget, contest = problem.budget, Contest(Survey(problem, admissible, tuning), start)
+    records, gained_at = [Record(search) for search in _searches(contest)], 0
     yield contest.found
-    contest.open()
-
-    if free_weights(start) <= FEW_WEIGHTS:
-        if contest.start.ends_early or not problem.is_hurried:
-            yield from _improve(contest, guess_regulator)
-        yield from _improve(contest, search_from_simplest)
-
-    if free_weights(start) <= MANY_WEIGHTS:
-        for _ in range(MOST_PASSES):
-            yield from _improve(contest, natural_gradient_ascent, until=is_close_enough)
-            if is_close_enough(contest) or not (yield from _improve(contest, cross_entropy_search)):
-                break
-    else:
-        yield from _improve(contest, natural_gradient_ascent, until=is_close_enough)
-        if should_retreat_halfway(contest):
-            contest.settle_for((contest.start.weights + contest.champion.weights) / 2)
-            yield contest.found
-
-
-def _improve(
-    contest: Contest, search: Search, until: Callable[[Contest], bool] = lambda _: False
-) -> Generator[Found, None, bool]:
-    """Let one search challenge the champion until it stops gaining. Say whether it ever gained."""
-    if is_decided(contest):
-        return False
-    start, admissible = contest.champion.weights, contest.admissible
-    explorer = start / exploring_temperature(admissible.pairs.logits(start))
-    space = Workspace(contest.problem, admissible, contest.outlook, explorer)
-    whiten, restore = space.whitening.weights, space.whitening.restore
-
-    has_gained, failures = False, 0
-    for proposal in islice(search(space, whiten(start)), MOST_PROPOSALS):
-        challenger = space.admissible.project(proposal, member=whiten(contest.champion.weights))
-        gained = contest.challenge(restore(challenger), wins_ties=has_gained)
-        yield contest.found
-        has_gained, failures = has_gained or gained, 0 if gained else failures + 1
-        space.stalled = not gained and not contest.is_near_ceiling(contest.champion.so_far)
-        if until(contest) or failures == PATIENCE or (failures and is_decided(contest)):
+    for _ in range(tuning.most_turns):
+        if has_nothing_to_gain(contest, gained_at) or not (record := _next(records, contest)):
             break
-    return has_gained
+        before, champion = budget.steps, contest.champion
+        proposal = record.search.propose()
+        outcome = Outcome.LOSS
+        if proposal is not None:
+            outcome = contest.challenge(proposal, wins_ties=record.holds_title)
+        record.steps, record.failures = record.steps + budget.steps - before, record.failures + 1
+        if outcome is Outcome.GAIN:
+            record.steps, record.failures, gained_at = 0, 0, budget.steps
+        if contest.champion is not champion:
+            for other in records:
+                other.holds_title = other is record
+        log.debug(
+            "%d steps: %s, %s; V is %.4g",
+            budget.steps,
+            type(record.search).__name__,
+            outcome.name,
+            contest.found.value,
+        )
+        yield contest.found
+    else:
+        return "max_turns"
+    return "converged" if contest.champion is not contest.start else "no_gain"
+
+
+def _feasible_start(problem: Problem, admissible: Admissible) -> Candidate:
+    """The policy nearest to cloning's, or to that of the run to continue."""
+    if problem.start_network:
+        from shail.solvers.default.network import feasible_network
+
+        if network := feasible_network(problem, problem.start_network):
+            return network
+    near = admissible.project(problem.start, member=problem.fits.reference_weights)
+    return admissible.feasible_form(near)
+
+
+def _searches(contest: Contest) -> list[Search]:
+    problem, tuning = contest.survey.problem, contest.survey.tuning
+    is_linear = "linear" in problem.baseline.kinds
+    is_small = is_linear and free_weights(problem.distribution, problem.start) <= tuning.few_weights
+    suitable: dict[str, Search] = {}
+    if is_small:
+        suitable["cross-entropy"] = CrossEntropy(contest)
+    if is_linear:
+        suitable["natural gradient"] = NaturalGradient(contest)
+    return [suitable[name] for name in tuning.searches if name in suitable]
+
+
+def _next(records: list[Record], contest: Contest) -> Record | None:
+    """The search that will have spent the least since it last gained."""
+    tuning = contest.survey.tuning
+    active = [r for r in records if r.failures < tuning.patience and r.search.cost < inf]
+    return min(active, key=lambda record: record.steps + record.search.cost, default=None)

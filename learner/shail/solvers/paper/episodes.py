@@ -10,11 +10,11 @@ from itertools import count
 import numpy as np
 from scipy import sparse
 
-from shail.policies.feature_maps import Linear
+from shail.policies.feature_maps import with_constant
 from shail.problem import Problem
 from shail.rewards.reward import Steps
 from shail_protocol.acting import draw
-from shail_protocol.episodes import RUNNING, TERMINATED, Floats, Integers, Seeds
+from shail_protocol.episodes import RUNNING, TERMINATED, Floats, Integers, Rollouts, Seeds
 from shail_protocol.play_stream import PlayStream
 
 type Inputs = Callable[[Floats, Integers], Floats]
@@ -40,7 +40,7 @@ class Lanes:
         totals = np.zeros(len(seeds))
         while done < len(seeds):
             size = min(simulator.batch_size(self._columns), len(seeds) - done)
-            size = self._first.budget.affordable(size, simulator.environment.horizon)
+            size, _ = self._first.budget.affordable(size, simulator.environment.horizon)
             self._play_batch(np.arange(done, done + size), weights, seeds, totals, rate, discount)
             done += size
         return totals
@@ -68,9 +68,10 @@ class Lanes:
             inputs = self._inputs(state["features"], running)  # 11
             # A copy, since Numba would compile `act` again for a read-only array.
             legal = np.array(state.get("legal", everything))
-            draws, may_hold = draw(seeds[running], time), time % first.repeat > 0
+            draws, may_hold = draw(seeds[running], time), time % first.acting.repeat > 0
             act(weights, traces, last_actions, running, inputs, legal, draws, may_hold)  # 12, 14
             actions = last_actions[running]
+            first.budget.require(len(running))
             after, endings = self._stream.step(actions)
             self._count_steps(running)
 
@@ -82,6 +83,8 @@ class Lanes:
                 reinforce(weights, traces, running, rate * rewards, discount)  # 15
 
             state, going = after, endings == RUNNING
+            if time + 1 == episodes.horizon:
+                first.simulator.require_ended(Rollouts(times + 1, endings, {}))
             if not going.all():
                 running, state = running[going], {name: after[name][going] for name in after}
                 if not len(running):
@@ -95,17 +98,20 @@ class Lanes:
 
 def _inputs_of(lanes: Sequence[Problem]) -> Inputs:
     """Each problem has a basis of its own. Linear ones are applied in one sparse product."""
-    encoding = lanes[0].basis.encoding
-    if not isinstance(encoding.feature_map, Linear):
+    expand = lanes[0].acting.encoding.expand
+    if not lanes[0].basis.is_plain:
         return lambda features, running: np.concatenate(
-            [lanes[lane].basis(row[None]) for lane, row in zip(running, features, strict=True)]
+            [
+                lanes[lane].basis(row[None])
+                for lane, row in zip(running, expand(features), strict=True)
+            ]
         )
     mixing = sparse.block_diag([sparse.csr_array(lane.basis.mixing.T) for lane in lanes], "csr")
     mixing.eliminate_zeros()
     encoded = np.zeros((len(lanes), lanes[0].start.shape[1]))
 
     def inputs(features: Floats, running: Integers) -> Floats:
-        encoded[running] = encoding(features)
+        encoded[running] = with_constant(expand(features))
         return np.asarray((mixing @ encoded.ravel()).reshape(encoded.shape)[running])
 
     return inputs

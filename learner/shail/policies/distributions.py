@@ -1,0 +1,214 @@
+"""π(a|s), given a policy's outputs: a softmax for each choice, and a Gaussian for each number.
+
+Training sees numbers in standard units, and actions encoded as outputs are laid out. All arrays
+are (..., outputs). What a gradient may pass through serves NumPy and JAX alike.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from shail_protocol.acting import choose
+from shail_protocol.actions import ActionSpace
+from shail_protocol.episodes import Actions, Floats
+
+ILLEGAL = -1e30
+"""The logit of an illegal choice. It is finite, so that 0 times it is 0."""
+
+LEAST_SCALE = 0.05
+"""A number's standard unit is at least this share of its range, whatever a few pairs show."""
+
+
+class Categorical(NamedTuple):
+    outputs: slice
+
+    def log_probabilities(self, outputs: Any) -> Any:
+        xp, logits = outputs.__array_namespace__(), outputs[..., self.outputs]
+        logits = logits - logits.max(axis=-1, keepdims=True)
+        return logits - xp.log(xp.exp(logits).sum(axis=-1, keepdims=True))
+
+    def log_prob(self, outputs: Any, actions: Any) -> Any:
+        return (self.log_probabilities(outputs) * actions[..., self.outputs]).sum(axis=-1)
+
+    def mean(self, outputs: Any) -> Any:
+        return outputs.__array_namespace__().exp(self.log_probabilities(outputs))
+
+    def score(self, outputs: Floats, actions: Floats) -> Any:
+        return actions[..., self.outputs] - self.mean(outputs)
+
+    def fisher_product(self, outputs: Floats, changes: Floats) -> Any:
+        chances, changes = self.mean(outputs), changes[..., self.outputs]
+        return chances * (changes - (chances * changes).sum(axis=-1, keepdims=True))
+
+    def kl(self, outputs: Any, others: Any) -> Any:
+        gaps = self.log_probabilities(outputs) - self.log_probabilities(others)
+        return (self.mean(outputs) * gaps).sum(axis=-1)
+
+    def margin(self, outputs: Floats, actions: Floats) -> Any:
+        """How far the logit of the action lies above all the others."""
+        logits, taken = outputs[..., self.outputs], actions[..., self.outputs]
+        return (logits * taken).sum(axis=-1) - (logits + 2 * ILLEGAL * taken).max(axis=-1)
+
+    def agreement(self, outputs: Floats, actions: Floats) -> Any:
+        return outputs[..., self.outputs].argmax(-1) == actions[..., self.outputs].argmax(-1)
+
+
+class CensoredGaussians(NamedTuple):
+    """All the numbers of an action. Where one was at its bound, going beyond that is no error.
+
+    Log-probabilities leave out the Gaussian's constant, so that a perfect fit has 0.
+    """
+
+    outputs: slice
+    low: Floats
+    high: Floats
+    spreads: Floats
+
+    def errors(self, outputs: Any, actions: Any) -> Any:
+        xp, taken = outputs.__array_namespace__(), actions[..., self.outputs]
+        errors = outputs[..., self.outputs] - taken
+        # With room for rounding, since simulators keep their bounds in float32.
+        at_bound = xp.where(errors > 0, taken >= self.high - 1e-4, taken <= self.low + 1e-4)
+        return xp.where(at_bound, 0, errors)
+
+    def log_prob(self, outputs: Any, actions: Any) -> Any:
+        return -((self.errors(outputs, actions) / self.spreads) ** 2).sum(axis=-1) / 2
+
+    def mean(self, outputs: Any) -> Any:
+        return outputs.__array_namespace__().clip(outputs[..., self.outputs], self.low, self.high)
+
+    def score(self, outputs: Floats, actions: Floats) -> Any:
+        return -self.errors(outputs, actions) / self.spreads**2
+
+    def fisher_product(self, outputs: Floats, changes: Floats) -> Any:
+        return changes[..., self.outputs] / self.spreads**2
+
+    def kl(self, outputs: Any, others: Any) -> Any:
+        """In standard units, and from the other's action as it would be taken."""
+        return ((outputs[..., self.outputs] - self.mean(others)) ** 2).sum(axis=-1) / 2
+
+    def agreement(self, outputs: Floats, actions: Floats) -> Any:
+        return (1 - (self.mean(outputs) - actions[..., self.outputs]) ** 2).sum(axis=-1)
+
+
+@dataclass(frozen=True)
+class Distribution:
+    """The parts are independent. A number is `centre` + `scale` × its value in standard units."""
+
+    space: ActionSpace
+    centre: Floats
+    scale: Floats
+    spreads: Floats
+    """Standard deviations, in standard units."""
+
+    @classmethod
+    def of(cls, space: ActionSpace, shown: Actions) -> Self:
+        """In units that suit these demonstrated actions."""
+        numbers = space.columns(shown)[:, space.numbers].astype(np.float64)
+        centre, (low, high) = numbers.mean(axis=0), space.bounds[:, space.numbers]
+        # A range far wider than the teacher uses is no bound to speak of.
+        usual = np.maximum(np.abs(numbers).max(axis=0), 1)
+        span = np.where(high - low < 1000 * usual, high - low, 0)
+        scale = np.maximum(numbers.std(axis=0), LEAST_SCALE * span)
+        return cls(space, centre, np.where(scale > 1e-12, scale, usual), np.ones(len(centre)))
+
+    @property
+    def choices(self) -> list[Categorical]:
+        return list(map(Categorical, self.space.choices.values()))
+
+    @property
+    def numbers(self) -> CensoredGaussians:
+        low, high = (self.space.bounds[:, self.space.numbers] - self.centre) / self.scale
+        return CensoredGaussians(slice(self.space.logits, None), low, high, self.spreads)
+
+    @property
+    def _factors(self) -> list[Categorical | CensoredGaussians]:
+        return [*self.choices, *([self.numbers] if len(self.space.numbers) else [])]
+
+    def only(self, parts: list[int]) -> Self:
+        """Of one part that has choices, or of all the numbers."""
+        chosen = tuple(self.space.parts[at] for at in parts)
+        if not chosen[0].choices:
+            return replace(self, space=ActionSpace(chosen))
+        return type(self)(ActionSpace.of_choices(chosen[0].choices), *np.zeros((3, 0)))
+
+    def encode(self, actions: Actions) -> Floats:
+        return self.standardised(self.space.one_hot(actions))
+
+    def standardised(self, outputs: Floats) -> Floats:
+        """From the simulator's units."""
+        offsets, factors = self.units
+        return (outputs - offsets) / factors
+
+    @property
+    def units(self) -> tuple[Floats, Floats]:
+        """For each output, the offset and the factor that give it in the simulator's units."""
+        logits = self.space.logits
+        return np.append(np.zeros(logits), self.centre), np.append(np.ones(logits), self.scale)
+
+    def on_logits(self, factor: float) -> Floats:
+        """For each output: this factor if it is a logit, and else 1."""
+        return np.append(np.full(self.space.logits, factor), np.ones(len(self.scale)))
+
+    def centred(self, weights: Floats) -> Floats:
+        """Weights (..., outputs, inputs) that act alike, with each choice's logits summing to 0."""
+        weights = weights.copy()
+        for logits in self.space.choices.values():
+            weights[..., logits, :] -= weights[..., logits, :].mean(axis=-2, keepdims=True)
+        return weights
+
+    def restricted(self, outputs: Any, legal: Any) -> Any:
+        """With illegal choices ruled out."""
+        if legal is None:
+            return outputs
+        xp, logits = outputs.__array_namespace__(), self.space.logits
+        allowed = xp.where(legal, outputs[..., :logits], ILLEGAL)
+        return xp.concat([allowed, outputs[..., logits:]], axis=-1)
+
+    def log_prob(self, outputs: Any, actions: Any) -> Any:
+        return sum(factor.log_prob(outputs, actions) for factor in self._factors)
+
+    def score(self, outputs: Floats, actions: Floats) -> Floats:
+        """The gradient of `log_prob` with respect to the outputs."""
+        return np.concat([factor.score(outputs, actions) for factor in self._factors], axis=-1)
+
+    def mean(self, outputs: Any) -> Any:
+        """The probability of each choice, and the likeliest numbers: an encoded action."""
+        means = [factor.mean(outputs) for factor in self._factors]
+        return outputs.__array_namespace__().concat(means, axis=-1)
+
+    def fisher_product(self, outputs: Floats, changes: Floats) -> Floats:
+        """The Fisher information at these outputs, times some changes to them."""
+        return np.concat([f.fisher_product(outputs, changes) for f in self._factors], axis=-1)
+
+    def kl(self, outputs: Any, others: Any) -> Any:
+        return sum(factor.kl(outputs, others) for factor in self._factors)
+
+    def margins(self, outputs: Floats, actions: Floats) -> Floats:
+        """The least margin of any part that has choices."""
+        margins = np.full(outputs.shape[:-1], np.inf)
+        for part in self.choices:
+            np.minimum(margins, part.margin(outputs, actions), out=margins)
+        return margins
+
+    def agreement(self, outputs: Floats, actions: Floats) -> Floats:
+        """The mean over the parts of 1 for a choice that is right, and 1 − error² for a number."""
+        total = sum(factor.agreement(outputs, actions) for factor in self._factors)
+        return np.asarray(total / len(self.space.parts))
+
+    def mode(self, outputs: Floats) -> Actions:
+        return self.sample(outputs, None)
+
+    def sample(self, outputs: Floats, noise: Floats | None) -> Actions:
+        """`noise` is as `random_noise` gives it."""
+        offsets, factors = self.units
+        spreads = self.spreads * self.scale
+        return np.asarray(choose(self.space, outputs * factors + offsets, None, noise, spreads))
+
+
+def random_noise(space: ActionSpace, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:
+    """What `choose` needs to draw so many actions."""
+    noise = rng.random((*shape, len(space.parts)))
+    noise[..., space.numbers] = rng.standard_normal((*shape, len(space.numbers)))
+    return noise

@@ -1,0 +1,117 @@
+"""Whether an episode that ends has failed, and what it is then charged.
+
+Where every step costs something, ending at once earns the most. That is right if ending is the
+goal, and else it is a way to cheat. An ending is a failure if random play reaches it sooner than
+the teacher does.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from shail.data.demonstrations import episode_starts
+from shail.fitting.basis import standardisation
+from shail.problem import Problem
+from shail.simulation.replay import Episode, Transitions
+from shail_protocol.episodes import Flags, Floats
+
+SOONER = 2
+"""Random play ends at least so many times as often as the teacher."""
+
+LAST_DECISIONS = 3
+"""States this near to an ending look much like the last."""
+
+_MOST_DECISIONS, _MOST_STATES = 3000, 200
+
+
+class EarlyEndings:
+    """A failed episode is charged as if each decision that it forfeits were the worst one seen."""
+
+    def __init__(self, problem: Problem, random_play: Sequence[Episode]) -> None:
+        self._problem, self._random_play = problem, random_play
+        self.rate = 0.0
+        """What a forfeited decision earns. It is 0 while nothing is charged."""
+        self._best_step = 0.0
+        self._is_failure: bool | None = None
+
+    def value(self, episode: Episode) -> float:
+        return float(episode.rewards.sum()) + self.rate * self.forfeited(episode)
+
+    def forfeited(self, episode: Episode) -> float:
+        """In decisions. An ending that pays more than any other step is a goal after all."""
+        if not episode.terminated or episode.rewards[-1] > self._best_step:
+            return 0
+        return max(self._problem.horizon - episode.steps, 0) / self._problem.acting.repeat
+
+    def transitions(self, episodes: Sequence[Episode], discount: float) -> Transitions:
+        """With each charge, discounted, in its episode's last reward."""
+        steps = Transitions.of(episodes)
+        forfeited = np.array([self.forfeited(episode) for episode in episodes])
+        charges = self.rate * (1 - discount**forfeited) / (1 - discount)
+        steps.rewards[steps.lengths.cumsum() - 1] += charges
+        return steps
+
+    def update(self) -> None:
+        """Take the latest episodes into account."""
+        if self._is_failure is False or not any(e.terminated for e in self._random_play):
+            return
+        steps = Transitions.of(self._problem.replay.latest(_MOST_DECISIONS))
+        living, last = steps.rewards[~steps.terminated], steps.rewards[steps.terminated]
+        if not (self.rate or _ending_pays(living, last)):
+            return
+        if self._is_failure is None:
+            self._is_failure = self._random_play_ends_sooner(steps)
+        if self._is_failure:
+            self.rate = living.min(initial=self.rate)
+            self._best_step = living.max(initial=self._best_step)
+            self._problem.charges_early_endings = True
+
+    def _random_play_ends_sooner(self, steps: Transitions) -> bool | None:
+        """None while it is not known that an episode can outlast random play."""
+        shown = self._problem.baseline.examples.inputs
+        starts = np.flatnonzero(episode_starts(self._problem.demonstrations.episodes))
+        lengths = np.diff(starts, append=len(shown))
+        lives = [len(episode.rewards) for episode in self._random_play if episode.terminated]
+        if max(lengths.max(), steps.lengths.max()) < SOONER * min(lives):
+            return None
+        random_rate = len(lives) / sum(len(episode.rewards) for episode in self._random_play)
+        last_states = shown[starts + lengths - 1][:: 1 + len(starts) // _MOST_STATES]
+        teacher_rate = _share_that_end(last_states, steps) * len(starts) / len(shown)
+        return bool(random_rate > SOONER * teacher_rate)
+
+
+def _ending_pays(living: Floats, last: Floats) -> bool:
+    """From the rewards of the steps that did not end an episode, and of those that did."""
+    if not (len(living) and len(last)) or living.mean() >= 0:
+        return False
+    if np.ptp(living) == 0 and (last >= living[0]).all():
+        return False  # One cost for every step asks for nothing but speed.
+    is_priced = last.mean() < -10 * np.abs(living).mean()
+    return not (is_priced and np.mean(living > 0) > 0.1)
+
+
+def _share_that_end(last_states: Floats, steps: Transitions) -> float:
+    """Of the demonstrated episodes, which may have been cut off anywhere.
+
+    One ended if its last state is most like a state that led to an ending. Where states do not
+    foretell endings, all but the last episode are taken to be whole.
+    """
+    scale = standardisation(steps.inputs)[1]
+    states, episodes = (
+        steps.inputs[steps.before] / scale,
+        steps.before - np.arange(len(steps.before)),
+    )
+    ends = np.repeat(steps.terminated[steps.lengths.cumsum() - 1], steps.lengths)
+    near_end = ends & (steps.left <= LAST_DECISIONS)
+
+    def look_final(distances: Floats) -> Flags:
+        final, other = (distances[:, r].min(axis=1, initial=np.inf) for r in (near_end, ~near_end))
+        return np.asarray(final <= other)
+
+    known = np.flatnonzero(steps.terminated)[:_MOST_STATES]
+    distances = cdist(states[known], states)
+    distances[episodes[known, None] == episodes] = np.inf
+    if look_final(distances).mean() < 0.5:
+        return 1 - 1 / len(last_states)
+    return float(look_final(cdist(last_states / scale, states)).mean())

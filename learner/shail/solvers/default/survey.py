@@ -1,0 +1,110 @@
+"""What the solver knows of the task, from random play and from all that it has played since."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from shail.fitting.baseline import Candidate
+from shail.fitting.whitening import Whitening
+from shail.problem import Problem
+from shail.simulation.replay import Episode, Transitions
+from shail.solvers.default.admissible import Admissible
+from shail.solvers.default.endings import EarlyEndings
+from shail.solvers.default.tuning import Tuning
+from shail_protocol.episodes import Floats, Seeds
+
+RANDOM_SPREAD = 2.0
+"""Of the numbers in random play, in standard units."""
+
+SPAN_SHARE = 0.04
+"""A feature's scale is at least this share of its declared range."""
+
+RIDGE = 0.1
+"""Of the whitening. A light one stretches the directions that play has hardly seen."""
+
+_MOST_NUMBERS = 2 * 10**6
+
+
+class Survey:
+    """The searches play through this, so that it sees every episode."""
+
+    def __init__(self, problem: Problem, admissible: Admissible, tuning: Tuning) -> None:
+        self.problem, self.admissible, self.tuning = problem, admissible, tuning
+        self.lowest, self.highest = np.inf, -np.inf
+        """Of the returns."""
+        self.worst_step, self.best_step = np.inf, -np.inf
+        self.episode_length = 1.0
+        """In the latest play."""
+        random_play: list[Episode] = []
+        self.endings = EarlyEndings(problem, random_play)
+        wanted = tuning.survey_share * problem.budget.max_steps
+        last_step = problem.budget.steps + int(np.clip(wanted, *tuning.survey_steps))
+        while (left := last_step - problem.budget.steps) > 0:
+            seeds = problem.fresh_seeds(1)
+            random_play += problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
+        self._note(random_play, random_play[:-1])
+
+    @property
+    def decisions(self) -> float:
+        """The most in one episode."""
+        return self.problem.horizon / self.problem.acting.repeat
+
+    @property
+    def ceiling(self) -> float:
+        """What an episode would earn if every step were the best one seen."""
+        return max(self.highest, self.best_step * self.decisions)
+
+    @property
+    def span(self) -> float:
+        """Of the returns, with 0 among them."""
+        return max(self.highest, 0) - min(self.lowest, 0)
+
+    @property
+    def is_flat(self) -> bool:
+        """Whether nothing so far tells one policy from another."""
+        return self.best_step == self.worst_step and self.highest <= self.lowest
+
+    def play(self, weights: Candidate, seeds: Seeds, **how: Any) -> list[Episode]:
+        episodes = self.problem.play(weights, seeds, **how)
+        self._note(episodes, [] if how.get("limit") else episodes)
+        return episodes
+
+    def returns(self, weights: Floats, seeds: Seeds) -> Floats:
+        """The mean of each policy in a stack."""
+        values = [self.endings.value(episode) for episode in self.play(weights, seeds)]
+        return np.asarray(np.reshape(values, (len(weights), -1)).mean(axis=1))
+
+    def explore(self, weights: Candidate, steps: float, whole: bool = True) -> list[Episode]:
+        """About so many steps of drawn actions. Unless `whole`, no episode takes more."""
+        count = int(np.clip(steps / self.episode_length, 1, 1024))
+        limit = None if whole or steps >= self.problem.horizon else max(int(steps), 1)
+        seeds = self.problem.fresh_seeds(count)
+        return self.play(weights, seeds, sample=True, spread=self.tuning.noise, limit=limit)
+
+    def states(self, width: int) -> Floats:
+        """The inputs of the latest decisions: as many as fit, if each makes `width` numbers."""
+        most = max(_MOST_NUMBERS // width, 100)
+        return Transitions.of(self.problem.replay.latest(most)).inputs[-most:]
+
+    def whitening(self) -> Whitening:
+        """A few demonstrations say little about the scale of a feature, so it comes from play."""
+        basis = self.problem.basis
+        hints = SPAN_SHARE * self._spans * basis.mixing.diagonal()[:-1] if basis.is_plain else 0.0
+        return Whitening(basis(self.states(basis.mixing.shape[0])), RIDGE, hints)
+
+    @cached_property
+    def _spans(self) -> Floats:
+        """How far each input can range, where the simulator declares that. Elsewhere 0."""
+        acting = self.problem.acting
+        spans = [0 if f.high is None or f.low is None else f.high - f.low for f in acting.features]
+        return acting.memory.first(np.array(spans, np.float64)[acting.encoding.sources])
+
+    def _note(self, episodes: list[Episode], whole: list[Episode]) -> None:
+        self.endings.update()
+        rewards = np.concatenate([episode.rewards for episode in episodes])
+        self.worst_step = min(self.worst_step, rewards.min())
+        self.best_step = max(self.best_step, rewards.max())
+        if values := list(map(self.endings.value, whole)):
+            self.lowest, self.highest = min(self.lowest, *values), max(self.highest, *values)
+            self.episode_length = float(np.mean([episode.steps for episode in whole]))

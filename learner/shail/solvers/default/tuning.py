@@ -1,0 +1,70 @@
+"""Every setting of the default solver. `docs/method.md` gives the reasons."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Tuning:
+    # Which parts take part.
+    searches: tuple[str, ...] = ("model", "actor-critic", "natural gradient", "cross-entropy")
+
+    # The survey: random play, as a share of the limit on steps, between two bounds.
+    survey_share: float = 0.1
+    survey_steps: tuple[int, int] = (150, 400)
+
+    # Contests.
+    most_episodes: int = 64
+    short_episode: int = 50
+    """Episodes with fewer steps are cheap and noisy, so a round has more of them."""
+    contest_share: float = 0.15
+    """Of the limit on steps: what one contest may cost, beyond its first round."""
+    early_z: float = 3.0
+    final_z: float = 1.3
+    """The standard errors that a gain must clear in the first round, and in the last."""
+    negligible: float = 0.01
+    """As a share of the span of returns: a gain that is not worth confirming."""
+    wins_a_seed: int = 2
+
+    # Stopping.
+    patience: int = 3
+    """A search retires when this many of its proposals in a row have gained nothing."""
+    idle_episodes: int = 40
+    """Training ends after so many episodes with no gain, or as many steps as came before them."""
+    most_turns: int = 100
+    close: float = 0.015
+    """A gap to the ceiling, as a share of the span, that is not worth the loss of agreement."""
+
+    # Linear searches.
+    few_weights: int = 30
+    """Up to so many free weights, a search needs no gradient."""
+    population: int = 64
+    wide: float = 1.4
+    narrow: float = 0.3
+    """How far the first candidates lie from their centre, as a multiple of its length."""
+    generation_steps: int = 3000
+    batch_steps: int = 2000
+    batches_a_proposal: int = 2
+    exploration: float = 0.2
+    """The share of choices that explore."""
+    noise: float = 0.5
+    """The spread of numbers that explore, in standard units."""
+
+    # The learnt model.
+    least_trust: float = 0.8
+    """The share of the variance of held-out steps that it must explain, to be searched in."""
+    imagined_horizon: int = 300
+    imagined_starts: int = 6
+    imagined_generations: int = 10
+
+    # The actor-critic.
+    updates_per_step: float = 8.0
+    eager_steps: int = 2500
+    """Beyond these, each step brings less news, and gets fewer updates."""
+    imagined_share: float = 0.9
+    discount: float = 0.99
+    lookahead: int = 4
+    """The steps of reward in a critic's target."""
+    learning_rate: float = 1e-3
+    pull: float = 0.1
+    growth: float = 0.3
+    """Between two of its proposals, the replay grows by this share."""
