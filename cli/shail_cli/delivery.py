@@ -48,6 +48,10 @@ def _print_summary(run: Run) -> None:
     print_results(run.named_results)
     for caveat in summary.caveats():
         say(caveat)
+    if run.policy.model.kind != "linear":
+        say(f"This policy is a {run.policy.model.kind}.")
+    if run.policy.history > 1:
+        say(f"It sees its last {run.policy.history} states: call policy.reset() for each episode.")
     if run.policy.sample:
         say("This policy draws its actions: call policy.act(), since predict() never draws.")
     if run.policy.repeat > 1:

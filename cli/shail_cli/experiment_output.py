@@ -65,7 +65,7 @@ def _print_scores(name: str, rows: Sequence[Row]) -> None:
 def _summary(rows: Sequence[Row], method: str, pairs: int, measure: str) -> str:
     own = [row for row in rows if (row.method, row.pairs) == (method, pairs)]
     lines = [str(point) for point in curve(own, method, measure).values()]
-    for kind in "infeasible", "failed":
+    for kind in "infeasible", "endless", "failed":
         if count := sum(row.status == kind for row in own):
             lines.append(f"{count} {kind}")
     return "\n".join(lines)

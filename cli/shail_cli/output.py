@@ -9,10 +9,14 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shail.common.formatting import counted, estimate, number, share
+from shail.common.formatting import counted, estimate, number
 from shail.common.storage import to_json
 from shail.common.text import printable
+from shail.runs.figures import agreement_rows, detail_rows
 from shail.runs.results import Result, caveats_of
+
+MOST_DETAILS = 12
+"""Rows for single actions or parts. With more, they are left to the report."""
 
 
 class _PlainConsole(Console):
@@ -48,18 +52,13 @@ def print_results(results: Mapping[str, Result]) -> None:
     rows: dict[str, Callable[[Result], str]] = {
         "score": lambda r: estimate(r.score, r.score_ci),
         "shaping value": lambda r: estimate(r.shaping_value, r.shaping_ci),
-        "training accuracy": lambda r: share(r.train_accuracy),
-        "test accuracy": lambda r: share(r.test_accuracy),
         "episode length": lambda r: "never ends" if r.endless else number(r.episode_length),
     }
     for label, cell in rows.items():
         grid.add_row(label, *map(cell, results.values()))
-    actions = dict.fromkeys(action for result in results.values() for action in result.recall)
-    if len(actions) <= 10:
-        for action in actions:
-            grid.add_row(
-                f"recall of {action}", *(share(r.recall.get(action)) for r in results.values())
-            )
+    figures, details = agreement_rows(results.values()), detail_rows(results.values())
+    for label, cells in (figures | details if len(details) <= MOST_DETAILS else figures).items():
+        grid.add_row(label, *cells)
     out.print(grid)
     if episodes := max(result.episodes for result in results.values()):
         same = "the same " * (len(results) > 1)

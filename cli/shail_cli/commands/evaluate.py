@@ -52,8 +52,9 @@ def evaluate(
             from shail_cli.progress import pace, showing
 
         run = shail.load_run(folder)
-        sim, budget = shail.Simulator(launch, name, options, settings.environment.horizon), Budget()
-        held_out = read_demonstrations(test_demos, sim, columns)
+        horizon = None if settings.environment.open_ended else settings.environment.horizon
+        sim, budget = shail.Simulator(launch, name, options, horizon), Budget()
+        held_out = read_demonstrations(test_demos, sim, columns, like=run.demonstrations)
         length = run.summary.results["policy"].episode_length or settings.environment.horizon
         expected = (episodes or settings.eval_episodes) * length
         with showing(lambda: f"evaluating{pace(budget, expected)}"):

@@ -14,7 +14,8 @@ import numpy as np
 
 from shail_protocol.errors import ShailError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest. A file is written as the oldest version whose readers would not misread it."""
 
 type PathLike = str | os.PathLike[str]
 
@@ -77,12 +78,12 @@ def to_json(record: Any) -> bytes:
     return msgspec.json.encode(record, enc_hook=lambda array: array.tolist())
 
 
-def versioned(record: msgspec.Struct) -> dict[str, Any]:
-    return {"format_version": FORMAT_VERSION, **msgspec.structs.asdict(record)}
+def versioned(record: msgspec.Struct, version: int = 1) -> dict[str, Any]:
+    return {"format_version": version, **msgspec.structs.asdict(record)}
 
 
-def write_json(path: Path, record: msgspec.Struct, indent: int = 2) -> None:
-    path.write_bytes(msgspec.json.format(to_json(versioned(record)), indent=indent) + b"\n")
+def write_json(path: Path, record: msgspec.Struct, version: int = 1) -> None:
+    path.write_bytes(msgspec.json.format(to_json(versioned(record, version))) + b"\n")
 
 
 def read_json[Record](path: Path, kind: type[Record]) -> Record:

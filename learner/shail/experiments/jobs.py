@@ -15,18 +15,19 @@ from shail.build_problem import build_problem
 from shail.common.seeds import generator
 from shail.data.demonstrations import Demonstrations
 from shail.experiments.description import Cell, Experiment
+from shail.fitting.baseline import Candidate
 from shail.problem import Found, Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
 from shail.runs.evaluation import Judge, Player
 from shail.runs.progress import Progress
+from shail.runs.results import Result
 from shail.settings import Settings
 from shail.simulation.actors import ExpertFunction, find_expert
 from shail.simulation.budget import Budget, BudgetSpent
-from shail.simulation.simulator import Simulator, connect
+from shail.simulation.simulator import EndlessEpisode, Simulator, connect
 from shail.solvers import Solver, find_solver
 from shail.solvers.paper import PUBLISHED
 from shail.training import search
-from shail_protocol.episodes import Floats
 from shail_protocol.errors import SimulatorError
 
 _kept = threading.local()
@@ -39,7 +40,7 @@ class Row(Struct, frozen=True):
     method: str
     pairs: int
     repeat: int
-    status: Literal["ok", "infeasible", "failed"]
+    status: Literal["ok", "infeasible", "endless", "failed"]
     train_accuracy: float | None = None
     test_accuracy: float | None = None
     score: float | None = None
@@ -49,6 +50,10 @@ class Row(Struct, frozen=True):
     simulator_steps: int | None = None
     seconds: float | None = None
     error: str | None = None
+    train_mean_error: float | None = None
+    test_mean_error: float | None = None
+    train_explained_variance: float | None = None
+    test_explained_variance: float | None = None
 
     @classmethod
     def failed(cls, cell: Cell, error: BaseException) -> Row:
@@ -58,6 +63,10 @@ class Row(Struct, frozen=True):
     @property
     def cell(self) -> Cell:
         return Cell(self.method, self.pairs, self.repeat)
+
+
+_MEASURES = {*Row.__struct_fields__} & {*Result.__struct_fields__} - {"simulator_steps"}
+"""What a row takes from its result. Its own `simulator_steps` are those of training."""
 
 
 @dataclass(frozen=True)
@@ -172,8 +181,8 @@ class _Trainer:
         problem, seconds = self._posed[key]
         return replace(problem, simulator=sim, budget=Budget(settings.step_limit)), seconds
 
-    def _solve(self, method: str, problems: Sequence[Problem]) -> list[Floats | None]:
-        """Each problem's weights, or None. Only the published methods get several at once."""
+    def _solve(self, method: str, problems: Sequence[Problem]) -> list[Candidate | None]:
+        """Each problem's result, or None. Only the published methods get several at once."""
         if method not in PUBLISHED:
             (problem,), progress = problems, Progress()
             search(problem, find_solver(self._setup.methods[method]), progress)
@@ -184,16 +193,16 @@ class _Trainer:
                 best = findings
         return [found.weights if found else None for found in best]
 
-    def _row(self, cell: Cell, problem: Problem, weights: Floats | None, seconds: float) -> Row:
+    def _row(self, cell: Cell, problem: Problem, best: Candidate | None, seconds: float) -> Row:
         row = Row(cell.method, cell.pairs, cell.repeat, "infeasible")
-        log_likelihood = None
-        if weights is not None:
-            row = self._judged(cell, problem.policy(weights))
-            log_likelihood = float(problem.pairs.log_likelihood(weights))
+        log_likelihood, floor = None, problem.floor
+        if best is not None:
+            row, baseline = self._judged(cell, problem.policy(best)), problem.baseline
+            log_likelihood, floor = baseline.log_likelihood(best), baseline.floor(best)
         return msgspec.structs.replace(
             row,
             log_likelihood=log_likelihood,
-            floor=problem.floor,
+            floor=floor,
             simulator_steps=problem.budget.steps,
             seconds=seconds,
         )
@@ -208,6 +217,9 @@ class _Trainer:
         judge = Judge(_simulator(setup), settings, self._shaping, settings.seed, training, held_out)
         if setup.expert:
             judge.draw_test_pairs(setup.expert, settings.eval_episodes, Budget())
-        result = judge.measure(player, settings.eval_episodes, Budget())
-        measures = result.train_accuracy, result.test_accuracy, result.score, result.shaping_value
-        return Row(cell.method, cell.pairs, cell.repeat, "ok", *measures)
+        try:
+            result = judge.measure(player, settings.eval_episodes, Budget())
+        except EndlessEpisode:
+            return Row(cell.method, cell.pairs, cell.repeat, "endless")
+        measures = {name: getattr(result, name) for name in _MEASURES}
+        return Row(cell.method, cell.pairs, cell.repeat, "ok", **measures)

@@ -15,6 +15,10 @@ from shail.experiments.curves import curve, main_measure, methods_of, pair_count
 from shail.experiments.jobs import Row
 
 ACCURACIES = {"train_accuracy": "training accuracy", "test_accuracy": "test accuracy"}
+VARIANCES = {
+    "train_explained_variance": "training explained variance",
+    "test_explained_variance": "test explained variance",
+}
 LEVELS = "expert", "rl"
 """They do not depend on the pairs, and are drawn as level lines."""
 
@@ -32,13 +36,14 @@ _MOST_TICKS = 10
 
 
 def save_curves(path: Path, title: str, rows: Sequence[Row]) -> None:
-    """A panel for each accuracy, and one for the main measure."""
+    """Panels for the agreement with the teacher, and one for the main measure."""
     main = main_measure(rows)
-    measures = ACCURACIES | {main: main.replace("_", " ")}
-    figure = Figure(figsize=(13, 4.6), layout="constrained")
+    measures = _agreements(rows) | {main: main.replace("_", " ")}
+    figure = Figure(figsize=(1 + 4 * len(measures), 4.6), layout="constrained")
     figure.suptitle(f"{title}: means over repeats, with 95% confidence bands")
     styles = _styles(rows)
-    for axes, (measure, label) in zip(figure.subplots(1, 3), measures.items(), strict=True):
+    panels = figure.subplots(1, len(measures))
+    for axes, (measure, label) in zip(panels, measures.items(), strict=True):
         for method, style in reversed(styles.items()):  # The first ends up on top.
             _draw(axes, rows, method, measure, *style)
         _label_axes(axes, label, pair_counts(rows))
@@ -58,6 +63,14 @@ def save_figure(path: Path, figure: Figure) -> None:
         figure.savefig(draft, dpi=110, format="png")
 
 
+def _agreements(rows: Sequence[Row]) -> dict[str, str]:
+    """Accuracies for an action's choices, and explained variances for its numbers."""
+    if all(row.train_mean_error is None for row in rows):
+        return ACCURACIES
+    has_choices = any(row.train_accuracy is not None for row in rows)
+    return ACCURACIES | VARIANCES if has_choices else VARIANCES
+
+
 def _styles(rows: Sequence[Row]) -> dict[str, tuple[str, str]]:
     others = cycle(_OTHER_STYLES)
     return {method: _STYLES.get(method) or next(others) for method in methods_of(rows)}
@@ -73,6 +86,8 @@ def _draw(
     low, high = means - spreads, means + spreads
     if measure in ACCURACIES:
         low, high = low.clip(0, 1), high.clip(0, 1)
+    elif measure in VARIANCES:
+        high = high.clip(max=1)
     if method in LEVELS:
         axes.axhline(means[0], color=colour, linestyle=form, linewidth=1.2)
         axes.axhspan(low[0], high[0], color=colour, alpha=0.1, linewidth=0)
@@ -87,7 +102,7 @@ def _label_axes(axes: Axes, label: str, counts: list[int]) -> None:
     if not axes.lines:
         axes.text(0.5, 0.5, "not measured", ha="center", color="grey", transform=axes.transAxes)
         axes.set_yticks([])
-    elif label in ACCURACIES.values():
+    elif label in (ACCURACIES | VARIANCES).values():
         axes.yaxis.set_major_formatter(PercentFormatter(1))
         low, high = axes.get_ylim()
         axes.set_yticks([tick for tick in axes.get_yticks() if low <= tick <= min(high, 1 + 1e-9)])

@@ -3,9 +3,9 @@
 from pathlib import Path
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Struct, json
 
-from shail.common.storage import PathLike, read_json, to_json
+from shail.common.storage import PathLike, format_version_of, read_json, to_json
 from shail.policies.feature_maps import Array, FeatureMap
 from shail.policies.models import LinearModel, Model
 from shail.policies.policy import Policy
@@ -25,7 +25,8 @@ class _Table(Struct, kw_only=True):
     weights: Array
     sample: bool = False
     repeat: int = 1
-    masked: bool = False
+    masked: bool | None = None
+    ranges: Array | None = None
 
 
 class _General(Struct, kw_only=True):
@@ -37,7 +38,16 @@ class _General(Struct, kw_only=True):
     repeat: int
     history: int
     masked: bool
-    spreads: tuple[float, ...]
+    spreads: Array
+    ranges: Array | None = None
+
+
+class _Task(Struct):
+    legal: bool = False
+
+
+class _Settings(Struct):
+    environment: _Task
 
 
 class _Version(Struct):
@@ -48,22 +58,40 @@ def save_policy(path: Path, policy: Policy) -> None:
     is_table = policy.action_space.is_single_choice and policy.model.kind == "linear"
     record = _Table if is_table and policy.history == 1 else _General
     fields = {name: getattr(policy, name) for name in record.__struct_fields__[1:]}
-    path.write_bytes(to_json(record(**fields)) + b"\n")
+    path.write_bytes(json.format(to_json(record(**fields)), indent=0) + b"\n")
 
 
 def load_policy(path: PathLike) -> Policy:
     """The policy of a run folder, or of a `policy.json` taken out of one."""
     path = Path(path) / "policy.json" if Path(path).is_dir() else Path(path)
     try:
-        if read_json(path, _Version).format_version == 1:
-            table = read_json(path, _Table)
-            space = ActionSpace.of_choices(table.actions, table.first_action)
-            model = LinearModel(table.feature_map, table.weights)
-            return Policy(table.features, space, model, table.sample, table.repeat, 1, table.masked)
-        found = read_json(path, _General)
-        acting = found.sample, found.repeat, found.history, found.masked, np.array(found.spreads)
-        return Policy(found.features, found.action_space, found.model, *acting)
-    except (ValueError, IndexError) as error:
+        is_table = read_json(path, _Version).format_version == 1
+        found = _of_table(path) if is_table else read_json(path, _General)
+        if found.ranges is not None and found.ranges.shape != (2, len(found.features)):
+            raise ValueError("the ranges do not fit the features")
+        return Policy(**{name: getattr(found, name) for name in found.__struct_fields__[1:]})
+    except (ValueError, TypeError, IndexError) as error:
         raise ShailError(
             f"{path} is damaged, or is not shail's: {error}. Restore it, or train again."
         ) from None
+
+
+def _of_table(path: Path) -> _General:
+    table = read_json(path, _Table)
+    return _General(
+        features=table.features,
+        action_space=ActionSpace.of_choices(table.actions, table.first_action),
+        model=LinearModel(table.feature_map, table.weights),
+        sample=table.sample,
+        repeat=table.repeat,
+        history=1,
+        masked=_run_had_masks(path) if table.masked is None else table.masked,
+        spreads=np.zeros(0),
+        ranges=table.ranges,
+    )
+
+
+def _run_had_masks(path: Path) -> bool:
+    """For a file that does not say so itself."""
+    settings = path.with_name("settings.json")
+    return bool(format_version_of(settings)) and read_json(settings, _Settings).environment.legal

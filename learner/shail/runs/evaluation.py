@@ -2,11 +2,8 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import inf
-
-import msgspec
-import numpy as np
 
 from shail.common.arguments import require_kind, whole_number
 from shail.common.seeds import Series
@@ -22,8 +19,9 @@ from shail.runs.tally import Tally
 from shail.settings import MOST_EPISODES, Settings, default_episodes
 from shail.simulation.actors import Actor, Expert, ExpertFunction, Policies
 from shail.simulation.budget import Budget, BudgetSpent
-from shail.simulation.simulator import Simulator
-from shail_protocol.environment import Environment
+from shail.simulation.simulator import EndlessEpisode, Simulator
+from shail_protocol.actions import ActionPart
+from shail_protocol.environment import Environment, Feature
 from shail_protocol.episodes import Rollouts, Seeds
 from shail_protocol.errors import ShailError, listing
 
@@ -59,7 +57,8 @@ class Judge:
     def accuracies(self, player: Player) -> Result:
         """The part of a result that needs no simulator."""
         policy = player if isinstance(player, Policy) else None
-        return agreement(policy, self.training_pairs, self.test_pairs)
+        space = self.simulator.environment.action_space
+        return agreement(policy, space, self.training_pairs, self.test_pairs)
 
     def measure(self, player: Player, episodes: int, budget: Budget) -> Result:
         return self.compare({"policy": player}, episodes, budget)["policy"]
@@ -67,17 +66,24 @@ class Judge:
     def compare(
         self, players: Mapping[str, Player], episodes: int, budget: Budget
     ) -> dict[str, Result]:
-        """Where the budget runs out, the results cover the episodes that everyone has finished."""
+        """Where the budget runs out, the results cover the episodes that everyone has finished.
+
+        An episode that outruns the safety limit is an error for `policy`. Any other player is
+        then marked as endless, and plays no more.
+        """
         signals, per_step = self.simulator.environment.signal_names, self.settings.score_per_step
         tallies = {who: Tally(signals, self.shaping, self.score, per_step) for who in players}
         with suppress(BudgetSpent):
             for seeds in self._batches(episodes, budget):
                 ahead = {who: tally.copy() for who, tally in tallies.items()}
                 for who, tally in ahead.items():
-                    for chunk in self._play(
-                        players[who], seeds, tally.columns, tally.totals, budget
-                    ):
-                        tally.add(chunk)
+                    try:
+                        if not tally.endless:
+                            self._add(tally, players[who], seeds, budget)
+                    except EndlessEpisode:
+                        if who == "policy":
+                            raise
+                        tally.endless = True
                 tallies = ahead
         return {who: tally.fill(self.accuracies(players[who])) for who, tally in tallies.items()}
 
@@ -97,28 +103,27 @@ class Judge:
         return Replay(rollouts, {name: r.of_steps(steps) for name, r in rewards.items() if r})
 
     def _batches(self, count: int, budget: Budget) -> Iterator[Seeds]:
-        """Where a batch may never be finished, they start with one episode and double."""
+        """Where a batch may never be finished, they start with one episode and grow."""
         series, done = Series(self.seed, "evaluation"), 0
-        is_sure = budget.deadline == inf and not self.simulator.environment.open_ended
+        is_timed = budget.deadline < inf
+        is_sure = not (is_timed or self.simulator.environment.open_ended)
         while done < count:
-            seeds = series.take(
-                min(count - done, count if is_sure else done or 1, _EPISODES_AT_ONCE)
-            )
+            size = count if is_sure else max(done if is_timed else 7 * done, 1)
+            seeds = series.take(min(count - done, size, _EPISODES_AT_ONCE))
             done += len(seeds)
             yield seeds
+
+    def _add(self, tally: Tally, player: Player, seeds: Seeds, budget: Budget) -> None:
+        for chunk in self._play(player, seeds, tally.columns, tally.totals, budget):
+            self.simulator.require_ended(chunk)
+            tally.add(chunk)
 
     def _play(
         self, player: Player, seeds: Seeds, columns: Sequence[str], totals: bool, budget: Budget
     ) -> Iterator[Rollouts]:
         episodes = self.simulator.episodes(seeds, columns, test=True)
-        return self.simulator.roll_out(episodes, _actor(player, len(seeds)), totals, budget.spend)
-
-
-def _actor(player: Player, episodes: int) -> Actor:
-    if not isinstance(player, Policy):
-        return player
-    everyone = np.zeros(episodes, np.int64)
-    return Policies(player.encoding, player.weights[None], everyone, player.sample, player.repeat)
+        actor: Actor = Policies(player) if isinstance(player, Policy) else player
+        return self.simulator.roll_out(episodes, actor, totals, budget.spend)
 
 
 def evaluate(
@@ -138,11 +143,16 @@ def evaluate(
     if episodes is not None:
         episodes = whole_number("episodes", episodes, 1, MOST_EPISODES)
     require_same_task(policy, environment)
+    if policy.masked and not environment.legal:
+        raise ShailError(
+            f"The policy was trained with legal actions, and {environment.name} gives none. "
+            "Use the simulator and the options that it was trained with."
+        )
     if test_demos is not None:
         require_kind("test_demos", test_demos, Demonstrations)
         test_demos.require_fit(environment)
     if sample is not None:
-        policy = msgspec.structs.replace(policy, sample=sample)
+        policy = replace(policy, sample=sample)
     usual = settings.eval_episodes or default_episodes(environment)
     shaping = Reward(settings.shaping, environment, "shaping") if settings.shaping else None
     seed = settings.seed if seed is None else seed
@@ -156,12 +166,32 @@ def evaluate(
 
 
 def require_same_task(policy: Policy, environment: Environment) -> None:
-    for what, trained, found in (
-        ("features", policy.encoding.names, Encoding(environment.features).names),
-        ("actions", policy.actions, environment.actions),
-    ):
-        if trained != found:
-            raise ShailError(
-                f"The policy has the {what} {listing(trained)}, but {environment.name} has "
-                f"{listing(found)}. Use the simulator and the options that it was trained with."
-            )
+    """A feature may go by its name on one side, and by its alias on the other."""
+    features, found = policy.features, environment.features
+    if len(features) != len(found) or not all(map(_is_same, features, found, strict=True)):
+        _refuse("features", policy.encoding.names, Encoding(found).names, environment)
+    trained, offered = (
+        [word for part in space.parts for word in _described(part, space.is_single_choice)]
+        for space in (policy.action_space, environment.action_space)
+    )
+    if trained != offered:
+        _refuse("actions", trained, offered, environment)
+
+
+def _is_same(one: Feature, other: Feature) -> bool:
+    is_namesake = one.name in (other.name, other.alias) or one.alias == other.name
+    return is_namesake and one.categories == other.categories
+
+
+def _described(part: ActionPart, is_alone: bool) -> list[str]:
+    if part.choices:
+        return [choice if is_alone else f"{part.name}={choice}" for choice in part.choices]
+    low, high = map(float, part.bounds)
+    return [f"{part.name} ({part.kind.lower()}, from {low} to {high})"]
+
+
+def _refuse(what: str, trained: list[str], found: list[str], environment: Environment) -> None:
+    raise ShailError(
+        f"The policy has the {what} {listing(trained)}, but {environment.name} has "
+        f"{listing(found)}. Use the simulator and the options that it was trained with."
+    )

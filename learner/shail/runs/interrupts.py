@@ -1,6 +1,5 @@
 """How Ctrl-C or a failure ends a training without losing the best policy so far."""
 
-from shail.common.signals import first_stop_noted
 from shail.runs.run import Run
 from shail_protocol.errors import SimulatorError
 
@@ -19,6 +18,3 @@ class Unfinished(SimulatorError):
     def __init__(self, cause: str, run: Run) -> None:
         super().__init__(cause)
         self.run = run
-
-
-ctrl_c_noted = first_stop_noted

@@ -3,13 +3,13 @@
 import time
 from copy import copy
 
-import numpy as np
-
+from shail.common.storage import to_json
 from shail.runs.evaluation import Judge, Player
 from shail.runs.progress import Progress
 from shail.runs.run import Run
 from shail.simulation.actors import ExpertFunction, find_expert
 from shail.simulation.budget import Budget
+from shail.simulation.simulator import EndlessEpisode
 
 
 def judge_run(
@@ -24,12 +24,17 @@ def judge_run(
 
     episodes = run.settings.eval_episodes
     players: dict[str, Player] = {"policy": run.policy}
-    if not np.array_equal(run.il.weights, run.policy.weights):
+    if to_json([run.il.model, run.il.spreads]) != to_json([run.policy.model, run.policy.spreads]):
         players["il"] = run.il
     if expert:
         players["expert"] = find_expert(expert, run.settings.environment)
         judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 0.2))
-    results = judge.compare(players, episodes, share("judging", 0.8))
+    try:
+        results = judge.compare(players, episodes, share("judging", 0.8))
+    except EndlessEpisode:
+        run.summary.results.update(policy=judge.accuracies(run.policy), il=judge.accuracies(run.il))
+        run.summary.results["policy"].endless = True
+        raise
     run.summary.results.update(results)
     for index, (who, player) in enumerate(players.items()):
         budget = share("recording", 1 / (len(players) - index))

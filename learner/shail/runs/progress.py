@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from shail.fitting.baseline import Candidate
 from shail.simulation.budget import Budget
-from shail_protocol.episodes import Floats
 
 
 @dataclass
@@ -12,6 +12,6 @@ class Progress:
 
     stage: str = "starting"
     budget: Budget = field(default_factory=Budget)
-    best: Floats | None = None
+    best: Candidate | None = None
     curve: list[tuple[int, float]] = field(default_factory=list)
     stopped_by: str = "converged"

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
 from shail.data.demonstrations import Demonstrations
 from shail.policies.policy import Policy
 from shail.runs.replays import Replay
@@ -35,3 +37,19 @@ class RunRecord:
     @property
     def named_results(self) -> dict[str, Result]:
         return {name: self.summary.results[who] for who, name in self.names.items()}
+
+    def decisions(self) -> Demonstrations:
+        """The pairs as they were trained on, and then the decisions in the policy's episodes."""
+        pairs = self.settings.retime(self.demonstrations)
+        if "policy" not in self.replays:
+            return pairs
+        rollouts = self.replays["policy"].rollouts
+        episodes, rows = rollouts.episode_of_step, rollouts.rows_before
+        own = Demonstrations(
+            rollouts.columns["features"][rows],
+            self.policy.action_space.values(np.asarray(rollouts.actions)),
+            episodes,
+            legal=rollouts.columns["legal"][rows] if "legal" in rollouts.columns else None,
+        )
+        times = np.arange(rollouts.steps) - rollouts.first_steps[episodes]
+        return Demonstrations.join([pairs, own[times % self.policy.repeat == 0]])

@@ -10,7 +10,7 @@ from zipfile import BadZipFile
 import numpy as np
 from numpy.typing import NDArray
 
-from shail.common.storage import FORMAT_VERSION, require_known_version
+from shail.common.storage import require_known_version
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats, Rollouts
 from shail_protocol.errors import LimitError, ShailError
@@ -71,7 +71,8 @@ class PackedFrames:
 
 
 def save_replays(path: Path, replays: dict[str, Replay]) -> None:
-    arrays: dict[str, Any] = {"format_version": FORMAT_VERSION}
+    has_parts = any(np.asarray(replay.rollouts.actions).ndim > 1 for replay in replays.values())
+    arrays: dict[str, Any] = {"format_version": 2 if has_parts else 1}
     for who, replay in replays.items():
         rollouts, columns = replay.rollouts, dict(replay.rollouts.columns)
         own = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
@@ -121,20 +122,23 @@ def _assemble(own: dict[str, Any]) -> Replay:
 def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
     """What keeps these from being episodes of the environment. Each check relies on the last."""
     rollouts, actions = replay.rollouts, np.asarray(replay.rollouts.actions)
-    lengths, columns = rollouts.lengths, rollouts.columns
-    if any(a.dtype.kind not in "iu" or a.ndim != 1 for a in (lengths, rollouts.endings, actions)):
+    lengths, columns, space = rollouts.lengths, rollouts.columns, environment.action_space
+    counts = lengths, rollouts.endings, *([actions] if space.is_single_choice else [])
+    if any(array.dtype.kind not in "iu" or array.ndim != 1 for array in counts):
         yield "are not counted in whole numbers"
     if lengths.min(initial=1) < 1 or not 0 < len(lengths) == len(rollouts.endings):
         yield "have impossible lengths"
     if "shaping" not in replay.rewards:
         yield "lack their shaping rewards"
-    if any(array.shape != (rollouts.steps,) for array in (actions, *replay.rewards.values())):
-        yield "lack an action or a reward for each step"
-    if not 0 <= actions.min() <= actions.max() < len(environment.actions):
+    if any(array.shape != (rollouts.steps,) for array in replay.rewards.values()):
+        yield "lack a reward for each step"
+    if actions.shape != (rollouts.steps, *space.shape):
+        yield "lack an action for each step"
+    if not space.allows(actions).all():
         yield f"have actions that {environment.name} lacks"
 
     rows = rollouts.steps + len(lengths)
-    widths = {"features": len(environment.features), "legal": len(environment.actions)}
+    widths = {"features": len(environment.features), "legal": space.logits}
     for name in (*environment.observed, *columns):
         shape = columns[name].shape if name in columns else ()
         if shape[:1] != (rows,) or (name in widths and shape != (rows, widths[name])):

@@ -19,10 +19,21 @@ STOPS = {
 """Each value of `stopped_by`, in words."""
 
 
+class Match(Struct, omit_defaults=True):
+    """How closely one part of the action follows the teacher's. A choice has only an accuracy."""
+
+    accuracy: float | None = None
+    mean_error: float | None = None
+    """The mean absolute error of a number, in its own units."""
+    explained_variance: float | None = None
+    """1 − mean squared error / the teacher's variance, so that a constant offset counts too."""
+
+
 class Result(Struct):
     """How a policy or an expert did. What cannot be known is None."""
 
     train_accuracy: float | None = None
+    """How often every choice of an action is the teacher's."""
     test_accuracy: float | None = None
     shaping_value: float | None = None
     score: float | None = None
@@ -41,6 +52,17 @@ class Result(Struct):
     test_pairs: int = 0
     test_pairs_left_out: int = 0
     """Those that are training pairs too. `test_pairs` counts the others."""
+    train_mean_error: float | None = None
+    """This and the next three are means over the parts that are numbers."""
+    test_mean_error: float | None = None
+    train_explained_variance: float | None = None
+    test_explained_variance: float | None = None
+    parts: dict[str, Match] = {}
+    """For each part of an action that has several, on the same pairs as `recall`."""
+
+    @property
+    def is_tested(self) -> bool:
+        return (self.test_accuracy, self.test_mean_error) != (None, None)
 
 
 class Summary(Struct, kw_only=True):

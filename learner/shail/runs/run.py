@@ -13,8 +13,9 @@ from shail.common.storage import (
     staged,
     write_json,
 )
-from shail.data.readers import load_demonstrations
-from shail.policies.policy import load_policy
+from shail.data.readers.runs import load_run_pairs
+from shail.policies.files import load_policy, save_policy
+from shail.runs.migration import migrated_settings
 from shail.runs.record import RunRecord
 from shail.runs.replays import PLAYERS, load_replays, save_replays
 from shail.runs.report import render_report
@@ -39,9 +40,9 @@ class Run(RunRecord):
                 _clear_away(earlier, path)
 
     def _write(self, folder: Path) -> None:
-        write_json(folder / "policy.json", self.policy, indent=0)
-        write_json(folder / "il.json", self.il, indent=0)
-        write_json(folder / "settings.json", self.settings)
+        save_policy(folder / "policy.json", self.policy)
+        save_policy(folder / "il.json", self.il)
+        write_json(folder / "settings.json", self.settings, version=2)
         write_json(folder / "summary.json", self.summary)
         self.demonstrations.save(folder / "demonstrations.csv", self.settings.environment)
         save_replays(folder / "rollouts.npz", self.replays)
@@ -96,11 +97,13 @@ def load_run(path: PathLike) -> Run:
             "Give a run folder that `shail train` wrote."
         )
     settings = load_settings(folder)
+    if format_version_of(folder / "settings.json") == 1:
+        settings = migrated_settings(settings)
     summary = read_json(folder / "summary.json", Summary)
     policies = {name: load_policy(folder / name) for name in ("policy.json", "il.json")}
     environment = settings.environment
-    task = environment.features, environment.actions, environment.first_action
-    fits = {name: (p.features, p.actions, p.first_action) == task for name, p in policies.items()}
+    task = environment.features, environment.action_space
+    fits = {name: (p.features, p.action_space) == task for name, p in policies.items()}
     fits["summary.json"] = summary.results.keys() == set(PLAYERS) and (
         (summary.env, summary.method, summary.seed)
         == (environment.name, settings.method, settings.seed)
@@ -110,8 +113,6 @@ def load_run(path: PathLike) -> Run:
             f"{folder / misfits[0]} does not match settings.json, so one of them is damaged or "
             "from another run. Restore it, or train again."
         )
-    if not (folder / "demonstrations.csv").is_file():
-        raise ShailError(f"{folder} has no demonstrations.csv. Restore it, or train again.")
-    pairs = load_demonstrations(folder / "demonstrations.csv", settings)
+    pairs = load_run_pairs(folder, environment)
     replays = load_replays(folder / "rollouts.npz", environment)
     return Run(policies["policy.json"], policies["il.json"], pairs, settings, summary, replays)

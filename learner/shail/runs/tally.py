@@ -24,6 +24,8 @@ class Tally:
         """Whether each episode's totals of the columns are enough."""
         self._means = {"shaping": Ratio(), "score": Ratio()}
         self._sums, self._episodes, self._steps = np.zeros(len(signals)), 0, 0
+        self.endless = False
+        """Whether an episode never ended. The mean of the others would flatter."""
 
     def copy(self) -> Self:
         twin = copy(self)
@@ -44,8 +46,8 @@ class Tally:
 
     def fill(self, result: Result) -> Result:
         """The result, with the figures of these episodes."""
-        if not self._episodes:
-            return result
+        if self.endless or not self._episodes:
+            return replace(result, endless=self.endless)
         shaping, score = self._means["shaping"], self._means["score"]
         return replace(
             result,

@@ -1,10 +1,12 @@
 """The figures of a result, against figures worked out by other means."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
-from msgspec.structs import replace as changed
 
 import shail
+from shail.policies.models import LinearModel
 from shail.runs.evaluation import Judge
 from shail.runs.report import render_report
 from shail.simulation.actors import SimulatedExpert
@@ -37,7 +39,7 @@ def test_players_share_their_episodes_when_time_runs_out(driving, driving_run, s
 
 def test_a_policy_that_draws_is_measured_as_it_acts(driving, driving_run):
     demos, il = driving_run.demonstrations, driving_run.il
-    policy = changed(il, weights=il.weights / 4, sample=True)
+    policy = replace(il, model=LinearModel(il.feature_map, il.weights / 4), sample=True)
     drawn = policy.act(np.tile(demos.features, (300, 1)), rng=np.random.default_rng(0))
     judge = Judge(driving, driving_run.settings, None, 0, demos)
     accuracy = judge.accuracies(policy).train_accuracy
@@ -47,7 +49,7 @@ def test_a_policy_that_draws_is_measured_as_it_acts(driving, driving_run):
 
 def test_test_pairs_that_were_trained_on_are_left_out(cartpole, capsys):
     both = cartpole.demonstrate(50)
-    choices = {"method": "il", "eval_episodes": 0}
+    choices = {"method": "il", "policy": "linear", "eval_episodes": 0}
     run = shail.train(cartpole, both[:10], test_demos=both, **choices)
     result, fresh = run.summary.results["policy"], both[10:]
     assert (result.test_pairs, result.test_pairs_left_out) == (40, 10)

@@ -17,6 +17,7 @@ from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.influences import find_influences
 from shail.runs.results import Result
 from shail_cli.delivery import deliver
+from shail_protocol.actions import ActionSpace
 
 
 class Page(HTMLParser):
@@ -57,7 +58,9 @@ class Page(HTMLParser):
 
 
 def quickly(sim, demos, **choices):
-    return shail.train(sim, demos, **{"method": "il", "eval_episodes": 20} | choices)
+    return shail.train(
+        sim, demos, **{"method": "il", "policy": "linear", "eval_episodes": 20} | choices
+    )
 
 
 def test_the_table_holds_the_summary(driving_run, tmp_path):
@@ -69,10 +72,10 @@ def test_the_table_holds_the_summary(driving_run, tmp_path):
         "score": [r.score for r in results],
         "episode length": [200] * 3,
         "collision": [r.signals["collision"] for r in results],
-        "left": [100 * r.recall["left"] for r in results[1:]],
+        "recall of left": [100 * r.recall["left"] for r in results[1:]],
     }.items():
         assert page.numbers(label) == pytest.approx(values, rel=0.01)
-    assert "The policy is greedy" in page.text
+    assert "It is greedy" in page.text
     assert "no independent check" not in page.text
     assert not page.attributes & {"src", "href"}
     assert not page.tags & {"script", "link", "img"}
@@ -90,7 +93,7 @@ def test_the_chart_puts_each_estimate_at_its_height(driving_run):
 def test_the_feature_that_decides_comes_first(cartpole, features):
     states = np.random.default_rng(0).normal(size=(80, 4)) * [100, 1, 0.01, 0.001]
     demos = shail.Demonstrations(states, states[:, 1] > 0)
-    found = find_influences(quickly(cartpole, demos, features=features, eval_episodes=0), demos)
+    found = find_influences(quickly(cartpole, demos, features=features, eval_episodes=0))
     assert [weights[0].feature for weights in found.values()] == ["x_dot", "x_dot"]
     assert found["left"][0].weight < 0 < found["right"][0].weight
 
@@ -152,7 +155,7 @@ def test_sampling_a_shared_score_and_no_episodes_are_all_said(cartpole):
     choices = {"shaping": "balanced", "score": "balanced", "act": "sample", "eval_episodes": 0}
     run = quickly(cartpole, cartpole.demonstrate(20), method="shail", max_steps=0, **choices)
     text = Page(render_report(run)).text
-    assert "The policy samples" in text
+    assert "It samples" in text
     assert "no independent check" in text
     assert "binding is not known" in text
     assert not re.search(r"\b(None|nan)\b[^.]", text)
@@ -189,7 +192,7 @@ def test_names_stay_text(cartpole_run):
     run = replace(
         cartpole_run,
         demonstrations=demos,
-        policy=changed(cartpole_run.policy, actions=(name, "right")),
+        policy=replace(cartpole_run.policy, action_space=ActionSpace.of_choices((name, "right"))),
         summary=changed(summary, env=name, shaping=name, method=name),
         settings=changed(cartpole_run.settings, environment=changed(environment, signals=signals)),
     )

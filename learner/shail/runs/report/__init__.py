@@ -5,6 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shail.common.formatting import counted, estimate, number, share, typeset
+from shail.runs.figures import agreement_rows, detail_rows
 from shail.runs.record import RunRecord
 from shail.runs.report.chart import chart_of
 from shail.runs.report.conflict import weigh_conflict
@@ -23,11 +24,13 @@ def render_report(run: RunRecord) -> str:
         names=run.names,
         results=results,
         signals=[s for s in run.settings.environment.signals if results["policy"].signals],
-        recalled=[a for a in run.policy.actions if a in results["policy"].recall],
+        agreement=agreement_rows(results.values()),
+        details=detail_rows(results.values()),
+        space=run.policy.action_space,
         caveats=list(caveats_of(run.named_results)),
         chart=chart_of(run),
         conflict=weigh_conflict(run),
-        influences=find_influences(run, pairs),
+        influences=find_influences(run),
         contradictions=find_contradictions(run.policy, pairs),
     )
 
@@ -43,6 +46,7 @@ def _template() -> Template:
     )
     templates.filters |= {
         "counted": counted,
+        "typeset": typeset,
         "estimate": lambda value, interval: typeset(estimate(value, interval)),
         "number": lambda value: typeset(number(value)),
         "share": lambda value: typeset(share(value)),

@@ -5,11 +5,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from shail.common.formatting import number, typeset
 from shail.data.demonstrations import Demonstrations
 from shail.data.origins import Origins
 from shail.policies.policy import Policy
+from shail.runs.agreement import log_chances_of, outputs_at
+from shail_protocol.acting import choose
+from shail_protocol.actions import ActionSpace
+from shail_protocol.episodes import Flags, Floats
 
-MOST_CONTRADICTIONS = 50
+MOST_CONTRADICTIONS, MOST_PARTS = 50, 4
+LEEWAY = 0.5
+"""How far a number may be from the one shown, in standard deviations of those shown."""
 
 
 class Contradiction(NamedTuple):
@@ -38,15 +45,36 @@ def with_rows(demos: Demonstrations) -> Demonstrations:
 
 def find_contradictions(policy: Policy, pairs: Demonstrations) -> Contradictions:
     """The pairs whose action is not the policy's likeliest, the least likely first."""
-    probabilities = policy.predict_proba(pairs.features, pairs.legal)
-    shown, chosen = pairs.actions - policy.first_action, probabilities.argmax(axis=1)
-    chances, wrong = probabilities[np.arange(len(pairs)), shown], np.flatnonzero(shown != chosen)
-    surest = wrong[np.argsort(chances[wrong], kind="stable")[:MOST_CONTRADICTIONS]].tolist()
-    names = policy.actions
+    space, outputs = policy.action_space, outputs_at(policy, pairs)
+    shown, chosen = space.columns(pairs.codes(space)), space.columns(choose(space, outputs))
+    deviations = shown[:, space.numbers].std(axis=0)
+    errors = (chosen - shown)[:, space.numbers] / np.where(deviations > 0, deviations, 1)
+    differs = shown != chosen
+    differs[:, space.numbers] = np.abs(errors) > LEEWAY
+
+    log_chances = log_chances_of(space, outputs, shown).sum(axis=1)
+    surprise = (errors**2).sum(axis=1) / 2 - log_chances
+    wrong = np.flatnonzero(differs.any(axis=1))
+    surest = wrong[np.argsort(-surprise[wrong], kind="stable")[:MOST_CONTRADICTIONS]].tolist()
     return Contradictions(
         len(wrong),
         [
-            Contradiction(pairs.origin(i), names[shown[i]], names[chosen[i]], chances[i])
+            Contradiction(
+                pairs.origin(i),
+                _in_words(space, shown[i], differs[i]),
+                _in_words(space, chosen[i], differs[i]),
+                np.exp(log_chances[i]),
+            )
             for i in surest
         ],
     )
+
+
+def _in_words(space: ActionSpace, codes: Floats, wanted: Flags) -> str:
+    """The wanted parts of one action, by name where there are several."""
+    words = []
+    for at in np.flatnonzero(wanted)[:MOST_PARTS]:
+        part = space.parts[at]
+        word = part.choices[int(codes[at])] if part.choices else typeset(number(codes[at]))
+        words.append(f"{part.name} {word}" if len(space.parts) > 1 else word)
+    return ", ".join(words) + ", …" * bool(wanted.sum() > MOST_PARTS)
