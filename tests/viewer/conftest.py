@@ -10,6 +10,7 @@ from gymnasium import spaces
 import shail
 from shail_simulator.catalog import find_builders
 from shail_simulator.server import start_server
+from shail_viewer.canvas import Canvas
 from shail_viewer.recorder import Recorder
 from shail_viewer.recording_file import RecordingFile
 from shail_viewer.teaching import Teaching
@@ -72,6 +73,19 @@ def boat(boat_address):
 @pytest.fixture
 def file(tmp_path):
     return tmp_path / "mine.csv"
+
+
+@pytest.fixture
+def written(monkeypatch):
+    """All the words that are drawn."""
+    found, text = [], Canvas.text
+
+    def note(canvas, words, *place, **style):
+        found.append(words)
+        return text(canvas, words, *place, **style)
+
+    monkeypatch.setattr(Canvas, "text", note)
+    return found
 
 
 class Scripted(TeachingWindow):

@@ -4,14 +4,12 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 
 import shail
 from shail_protocol.actions import ActionPart
 from shail_protocol.environment import Environment, Feature
 from shail_viewer import recorder
 from shail_viewer.bindings import make_controls
-from shail_viewer.canvas import Canvas
 
 # isort: split
 import pygame  # After the viewer, which silences its banner.
@@ -116,14 +114,8 @@ def test_a_gamepads_stick_goes_as_the_arrow_keys_do(start, boat, keys, axis, sig
     assert app.teaching.codes()[RUDDER] == 0
 
 
-def test_a_safety_limit_is_not_shown_as_a_length(start, boat, driving, monkeypatch):
-    written, text = [], Canvas.text
-    monkeypatch.setattr(
-        Canvas, "text", lambda c, w, *a, **k: written.append(w) or text(c, w, *a, **k)
-    )
-    app = start(boat)
-    app.teaching.recorder.environment = replace(boat.environment, open_ended=True)
-    app.tap()
+def test_a_safety_limit_is_not_shown_as_a_length(start, boat, driving, written):
+    start(boat).tap()
     assert {"heading", "rudder", "←", "Space", "step 0   15 steps a second"} <= set(written)
     start(driving).tap()
     assert "step 0 of at most 200   5 steps a second" in written

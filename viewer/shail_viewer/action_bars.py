@@ -3,6 +3,7 @@
 import numpy as np
 from pygame import FRect
 
+from shail.policies.distributions import Categorical
 from shail_protocol.episodes import Floats
 from shail_viewer.canvas import CARD, FAINT, INK, WELL, Canvas, Colour, figure, mix
 from shail_viewer.episode import Episode, Scale
@@ -25,8 +26,13 @@ def probabilities(player: Player, episode: Episode, step: int) -> Floats:
     space, policy = player.scene.environment.action_space, player.policy
     if not (policy and space.choices):
         return space.one_hot(np.asarray(episode.actions[step]))[: space.logits]
+    step -= step % policy.repeat
+    seen = np.arange(step, -1, -policy.repeat)[: policy.history][::-1]
+    features = np.asarray(episode.columns["features"][seen], float)
+    inputs = policy.inputs(features, episode.actions[seen], seen == seen[0])
     legal = episode.columns["legal"][step] if "legal" in episode.columns else None
-    return policy.predict_proba(episode.columns["features"][step], legal)
+    outputs = policy.outputs(inputs[-1], legal)
+    return np.concat([Categorical(logits).mean(outputs) for logits in space.choices.values()])
 
 
 def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
