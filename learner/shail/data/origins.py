@@ -1,6 +1,7 @@
 """Where each demonstrated pair came from, in two numbers a pair."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,15 @@ class Origins:
             sources.append(part.sources + len(labels))
             labels += part.labels
         return cls(labels, np.concatenate(sources), np.concatenate([part.rows for part in parts]))
+
+    def by_file(self) -> Iterator[tuple[str, Integers]]:
+        """Each file's name and its pairs. Pairs from no file go together."""
+        names = [re.sub(r"(, \w+ [^,]*)?, \w+$|^pair$", "", label) for label in self.labels]
+        files, numbers = np.unique(names, return_inverse=True)
+        owners = numbers[self.sources]
+        order = np.argsort(owners, kind="stable")
+        for pairs in np.split(order, np.flatnonzero(np.diff(owners[order])) + 1):
+            yield str(files[owners[pairs[0]]]) or "the demonstrations", pairs
 
     def __getitem__(self, pairs: Any) -> Origins:
         return Origins(self.labels, self.sources[pairs], self.rows[pairs])

@@ -130,12 +130,19 @@ class Matcher:
         self._features, self._parts = environment.feature_names, environment.action_space.names
         self._aliases = _aliases(environment)
         self._chosen = _parse_choice(columns, self._features, self._parts, self._aliases)
-        self._known = [{n: c for n, c in old.items() if n in self._aliases} for old in known]
+        self._known: list[dict[str, str]] = []
         self._has_told_of_bare = False
-        chosen = [column for some in (self._chosen, *known) for column in some.values()]
-        expected = [*chain.from_iterable(self._aliases.values()), *chosen]
+        expected = [*chain.from_iterable(self._aliases.values()), *self._chosen.values()]
         self.expected = {loose(name) for name in expected if not name.isdecimal()}
         """The loose names by which to tell a header from a title."""
+        self.remember(known)
+
+    def remember(self, mappings: ColumnMappings) -> None:
+        for mapping in mappings:
+            known = {name: label for name, label in mapping.items() if name in self._aliases}
+            if known and known not in self._known:
+                self._known.append(known)
+                self.expected |= {loose(label) for label in known.values() if not label.isdecimal()}
 
     def afresh(self, environment: Environment) -> Matcher:
         """For a table that shail wrote, to which earlier mappings do not apply."""
@@ -156,8 +163,7 @@ class Matcher:
             if not given.keys() & names:
                 self._refuse_surplus(header, what, [found[name] for name in names])
         mapping = {name: header.label(place) for name, place in given.items()}
-        if mapping and mapping not in self._known:
-            self._known.append(mapping)
+        self.remember((mapping,))
         features, parts = ([found[n] for n in names] for names in (self._features, self._parts))
         return Columns(features, parts, found.get("episode"), legal, starts, ends, final, mapping)
 

@@ -69,6 +69,7 @@ def read_run_table(path: Path, matcher: Matcher) -> Demonstrations:
         demos.actions = stored.action_space.values(demos.codes(environment.action_space))
     demos.require_sound(matcher.environment)
     demos.columns = settings.columns
+    matcher.remember(settings.columns)
     return demos
 
 
