@@ -55,16 +55,17 @@ def test_probabilities_are_those_of_a_deployed_network_with_history(boat_run, re
     np.testing.assert_allclose(shown, expected, atol=1e-6)
 
 
-def test_a_number_is_marked_at_its_share_of_its_bounds(boat_run):
+def test_a_number_is_marked_at_its_share_of_its_bounds(boat_run, written):
     expert = players_of(boat_run).all[0]
     episode = replace(expert.episodes[0], actions=np.array([[r, 4, 0, 0] for r in (-2, 1, 2)]))
     marks = []
     for step in range(3):
         canvas = Canvas(pygame.Surface(AREA.size))
         draw_action(canvas, AREA, expert, episode, step)
-        top_row = pygame.surfarray.array3d(canvas.surface)[100:925, 269]
+        top_row = pygame.surfarray.array3d(canvas.surface)[100:915, 263]
         marks.append(np.flatnonzero((top_row == INK).all(axis=1)).mean())
     assert (marks[1] - marks[0]) / (marks[2] - marks[0]) == pytest.approx(0.75, abs=0.01)
+    assert written[:4] == ["rudder", "−2", "−2", "2"]
 
 
 def test_all_players_have_the_same_axes(boat_run, written):

@@ -11,7 +11,9 @@ from shail_viewer.gauge import draw_gauge, is_bound
 from shail_viewer.players import Player
 
 MOST_BARS = 4
-_ROW, _LEAST_TEXT_ROW, _BAR, _VALUE = 21, 11, 8, 42
+PART_ROW = 25
+"""The height that a part needs to have its bounds written too."""
+_LEAST_TEXT_ROW, _BAR, _VALUE = 11, 8, 52
 
 
 def draw_action(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
@@ -60,7 +62,11 @@ def _draw_parts(canvas: Canvas, area: FRect, player: Player, episode: Episode, s
         value = part.choices[int(code)] if part.choices else figure(code)
         bar = _labelled_bar(canvas, row, part.name, value, INK)
         if not part.choices:
-            draw_gauge(canvas, bar, code, limits[0, at], limits[1, at], player.colour)
+            low, high = limits[:, at]
+            draw_gauge(canvas, bar, code, low, high, player.colour)
+            if round(row.h) >= PART_ROW:
+                canvas.text(figure(low), bar.move(0, 2).bottomleft, 8, FAINT, "topleft")
+                canvas.text(figure(high), bar.move(0, 2).bottomright, 8, FAINT, "topright")
             continue
         width = bar.w / len(part.choices)
         for choice, chance in enumerate(chances[space.choices[at]]):
@@ -69,7 +75,7 @@ def _draw_parts(canvas: Canvas, area: FRect, player: Player, episode: Episode, s
 
 
 def _rows(area: FRect, count: int) -> list[FRect]:
-    height = min(area.height / count, _ROW)
+    height = min(area.height / count, PART_ROW)
     top = area.centery - height * count / 2
     return [FRect(area.x, top + row * height, area.width, height) for row in range(count)]
 

@@ -2,12 +2,12 @@
 
 from pygame import FRect
 
-from shail_viewer.action_bars import draw_action
+from shail_viewer.action_bars import PART_ROW, draw_action
 from shail_viewer.canvas import CARD, FAINT, INK, RED, RULE, Canvas, figure
 from shail_viewer.episode import Episode
 from shail_viewer.players import Player
 
-_HEAD, _LEAST_FOOT, _PART_HEIGHT, _TOTALS = 36, 76, 15, 104
+_HEAD, _LEAST_FOOT, _TOTALS = 36, 76, 70
 
 
 def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, time: float) -> None:
@@ -21,7 +21,7 @@ def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, ti
     canvas.text(player.about, (area.right - 12, middle), 11, FAINT, "midright", room=room)
 
     parts = len(player.scene.environment.action_space.parts)
-    below = max(min(12 + _PART_HEIGHT * parts, area.height / 2), _LEAST_FOOT)
+    below = max(min(12 + PART_ROW * parts, area.height / 2), _LEAST_FOOT)
     stage = FRect(area.x, area.y + _HEAD, area.width, area.height - _HEAD - below)
     with canvas.clipped(stage):
         player.scene.draw(canvas, stage, episode, time, player.colour)
@@ -36,10 +36,10 @@ def draw_panel(canvas: Canvas, area: FRect, player: Player, episode: Episode, ti
 
 def _draw_totals(canvas: Canvas, area: FRect, player: Player, episode: Episode, steps: int) -> None:
     for row, (name, rewards) in enumerate(episode.rewards.items()):
-        y = area.centery + (row - (len(episode.rewards) - 1) / 2) * 26
+        y = area.centery + (row - (len(episode.rewards) - 1) / 2) * 33
         total = episode.total(name, steps)
         per_step = name == "score" and player.score_per_step
         colour = RED if name == "shaping" and steps and rewards[steps - 1] < 0 else INK
         text = figure(total / max(steps, 1) if per_step else total)
-        number = canvas.text(text, (area.right, y), 15, colour, "midright", bold=True)
-        canvas.text(name, (area.x, y + 1), 11, FAINT, room=number.x - area.x)
+        canvas.text(name, (area.right, y - 8), 10, FAINT, "midright")
+        canvas.text(text, (area.right, y + 7), 14, colour, "midright", bold=True)
