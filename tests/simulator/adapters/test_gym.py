@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import gymnasium
 import numpy as np
 import pytest
+from msgspec import structs
 
 import shail
 from gym_tasks import Sticky, Walk
 from shail.common.seeds import Series
-from shail.policies.encoding import Encoding
 from shail.simulation.actors import Policies, UserExpert
 from shail.simulation.stepping import play_out
 from shail_protocol.environment import Feature
@@ -84,8 +84,8 @@ def test_rollout_gives_what_play_gives(name, sample, totals):
         weights = np.random.default_rng(0).normal(size=(2, len(env.actions), len(env.features) + 1))
         linear = LinearPolicies(weights / 10, np.array([0, 1, 1, 0]), sample)
         rolled = Rollouts.join(list(sim.client.rollout(env, episodes, linear, totals)))
-        plain = Encoding([Feature(name) for name in env.feature_names])
-        actor = Policies(plain, linear.weights, linear.players, sample)
+        plain = structs.replace(env, features=tuple(map(Feature, env.feature_names)))
+        actor = Policies.linear(plain, linear.weights, linear.players, sample)
         stepped = play_out(stream, episodes, actor, totals, lambda steps: None)
     np.testing.assert_equal(vars(rolled), vars(stepped))
 
@@ -100,7 +100,7 @@ def test_rollout_is_offered_where_one_episode_fits_a_reply(name, horizon, count,
         env = sim.environment
         assert env.rollout == offered
         weights = np.zeros((1, len(env.actions), len(env.features) + 1))
-        actor = Policies(Encoding(env.features), weights, np.zeros(count, int))
+        actor = Policies.linear(env, weights, np.zeros(count, int))
         episodes = sim.episodes(Series(0, "test").take(count), ["features", "reward"])
         found = Rollouts.join(list(sim.roll_out(episodes, actor)))
     assert found.lengths.tolist() == [horizon] * count
