@@ -108,7 +108,7 @@ class Walk(SimulatorServicer):
             if request.HasField("reset"):
                 self._reset(call, request.reset, context)
             else:
-                self._step(call, numbers(request.actions), context)
+                self._step(call, self._read_actions(request.actions, context), context)
             if self.fault == "hangs up" and call.time == 2:
                 return
             while self.fault == "freezes" and call.time == 2 and context.is_active():
@@ -140,6 +140,9 @@ class Walk(SimulatorServicer):
             "seed as float": random.Random(float(seed)),
             "seed as 32 bits": random.Random(seed % 2**32),
         }.get(self.fault) or random.Random(seed)
+
+    def _read_actions(self, message, context):
+        return numbers(message)
 
     def _step(self, call, actions, context):
         if not call.walkers:
@@ -218,3 +221,38 @@ class Walk(SimulatorServicer):
                 reply.endings.CopyFrom(array([0] * rows))
             case "unknown ending":
                 reply.endings.CopyFrom(array([3] * rows, pb.UINT8))
+
+
+class Haul(Walk):
+    """The same walk, with an action of three parts: its choice, a nudge and a load."""
+
+    def Describe(self, request, context):
+        reply = super().Describe(request, context)
+        [walk], reply.revision = reply.environments, 1
+        walk.action_parts.add(name="way", choices=walk.actions)
+        walk.action_parts.add(name="nudge", kind="REAL", low=-0.5, high=0.5)
+        walk.action_parts.add(name="load", kind="WHOLE", low=0)
+        walk.ClearField("actions")
+        return reply
+
+    def _read_actions(self, message, context):
+        rows = np.reshape(numbers(message), message.shape)
+        _, nudge, load = rows.T[:3]
+        faults = {
+            "any width": rows.shape[1] != 3,
+            "any nudge": (abs(nudge[np.isfinite(nudge)]) > 0.5).any(),
+            "nan nudge": not np.isfinite(nudge).all(),
+            "any load": (load < 0).any(),
+            "half a load": (load % 1).any(),
+        }
+        if any(found for fault, found in faults.items() if fault != self.fault):
+            context.abort(StatusCode.INVALID_ARGUMENT, "Send a way, a nudge and a load.")
+        return rows[:, 0].tolist()
+
+    def _reply(self, call):
+        reply = super()._reply(call)
+        if "advice" in reply.columns and self.fault != "flat advice":
+            nudge = 0.6 if self.fault == "wild advice" else 0.1
+            rows = [[way, nudge, 2] for way in numbers(reply.columns["advice"])]
+            reply.columns["advice"].CopyFrom(array(rows))
+        return reply

@@ -33,7 +33,7 @@ def read_option[T](name: str, text: str, kind: type[T], low: float = -inf, high:
             return cast(T, cast(Any, kind)(value))
     except ValueError, OverflowError:
         pass
-    limits = f" from {low} to {high}" if (low, high) != (-inf, inf) else ""
+    limits = f" from {low:.15g} to {high:.15g}" if (low, high) != (-inf, inf) else ""
     raise ShailError(f"The option {name} has a wrong value. Give {_KINDS[kind]}{limits}.")
 
 

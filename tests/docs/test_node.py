@@ -21,8 +21,10 @@ def node():
         yield address
 
 
-def test_it_passes_every_check_that_applies(node):
-    [checked] = conformance.check(node)
+@pytest.mark.parametrize("name", ["greenhouse", "greenhouse-dial"])
+def test_it_passes_every_check_that_applies(node, name, monkeypatch):
+    monkeypatch.setattr(conformance.speed, "SECONDS", 0.01)
+    [checked] = conformance.check(node, name)
     others = {found.check: found.status for found in checked.findings if found.status != "ok"}
     assert others == {"Rollout": "skipped"}, checked
 
@@ -31,7 +33,12 @@ def test_shail_grows_more_than_cloning(node):
     with shail.connect("greenhouse", node) as sim:
         runs = [
             shail.train(
-                sim, sim.demonstrate(10, seed=seed), seed=seed, max_steps=30_000, eval_episodes=20
+                sim,
+                sim.demonstrate(10, seed=seed),
+                policy="linear",
+                seed=seed,
+                max_steps=30_000,
+                eval_episodes=20,
             )
             for seed in range(6)
         ]

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import shail
-from mock_simulator import LEFT, Walk, array, serving
+from mock_simulator import LEFT, Haul, Walk, array, serving
 from shail import conformance
 from shail.runs.interrupts import Unfinished
 from shail_protocol import simulator_pb2 as pb
@@ -36,9 +36,9 @@ WRONG_REPLIES = {
     "no test split": ("replies", "Nothing is held back"),
     "unknown category": ("features", "0 for grass, 1 for ice"),
     "typo": ("description", "'fear'"),
-    "no rollout": ("Rollout", "UNIMPLEMENTED"),
 }
 OTHER_FAILURES = {
+    "no rollout": ("Rollout", "UNIMPLEMENTED"),
     "not binary": ("features", "is_right was 0.5"),
     "signal at reset": ("signals", "far was 1 after a reset"),
     "cut as terminated": ("episode ends", "Report them as TRUNCATED"),
@@ -100,8 +100,9 @@ def test_our_domains_pass_every_check(address, name):
     assert checked.steps_per_second.keys() == {"Play", "Rollout"}
 
 
-def test_a_hosted_gymnasium_environment_with_masks_passes():
-    running = start_server(find_builders(["gym:Taxi-v4"], {"max_episode_steps": "10"}))
+@pytest.mark.parametrize("name", ["gym:Taxi-v4", "gym:Pendulum-v1"], ids=["masks", "a Box"])
+def test_a_hosted_gymnasium_environment_passes(name):
+    running = start_server(find_builders([name], {"max_episode_steps": "10"}))
     try:
         assert complaints(running.address) == {}
     finally:
@@ -115,6 +116,33 @@ def test_a_fault_is_found_by_its_own_check_alone(fault):
         found = complaints(address)
     assert list(found) == [check]
     assert found[check][0] == ("warning" if fault in WARNINGS else "failed")
+    assert words in found[check][1]
+
+
+def test_a_sound_simulator_with_parts_draws_no_complaint():
+    with serving(Haul()) as address:
+        assert complaints(address) == {}
+
+
+@pytest.mark.parametrize(
+    ("fault", "check", "words"),
+    [
+        ("any action", "bad actions", "did not refuse way = 3"),
+        ("any nudge", "bad actions", "did not refuse nudge = 1.5"),
+        ("nan nudge", "bad actions", "did not refuse nudge = nan"),
+        ("any load", "bad actions", "did not refuse load = -1"),
+        ("half a load", "bad actions", "did not refuse load = 0.5"),
+        ("any width", "bad actions", "did not refuse an action with a part too many"),
+        ("wild advice", "experts", "0.6 for nudge"),
+        ("flat advice", "experts", "'advice' has shape"),
+        ("illegal advice", "experts", "where that was illegal"),
+    ],
+)
+def test_a_fault_with_parts_is_found_by_its_own_check_alone(fault, check, words):
+    with serving(Haul(fault)) as address:
+        found = complaints(address)
+    assert list(found) == [check]
+    assert found[check][0] == "failed"
     assert words in found[check][1]
 
 
@@ -154,6 +182,8 @@ class BrokenRollout(Service):
             request.policies.sample = False
             if not request.policies.HasField("weights"):
                 request.ClearField("policies")
+        if self.fault == "ignores layers" and request.HasField("policies"):
+            request.policies.ClearField("layers")
         if self.fault == "other seeds":
             seeds = np.frombuffer(request.episodes.seeds.data, "<u8")
             request.episodes.seeds.data = (seeds + np.uint64(1)).tobytes()
@@ -178,6 +208,7 @@ class BrokenRollout(Service):
         ("other seeds", "different steps for the expert e1"),
         ("ties go high", "different steps for greedy policies"),
         ("never samples", "different steps for sampling policies"),
+        ("ignores layers", "networks: "),
         ("wrong totals", "different totals"),
         ("never ends", "endings holds 0"),
         ("no episodes", "ended the call early"),
@@ -199,7 +230,7 @@ def demos():
 @pytest.mark.parametrize("fault", WRONG_REPLIES)
 def test_training_on_wrong_replies_ends_in_an_error(fault, demos):
     with connected(Walk(fault)) as sim, pytest.raises(ShailError) as caught:
-        shail.train(sim, demos, max_steps=300, eval_episodes=8)
+        shail.train(sim, demos, policy="linear", max_steps=300, eval_episodes=8)
     if isinstance(caught.value, Unfinished):
         assert caught.value.run.summary.stopped_by == "simulator_error"
         assert caught.value.run.summary.results["policy"].shaping_value is None
@@ -209,7 +240,7 @@ def test_training_on_wrong_replies_ends_in_an_error(fault, demos):
 def test_training_on_a_malformed_rollout_ends_in_an_error(fault, cartpole):
     pairs = cartpole.demonstrate(10)
     with connected(BrokenRollout(fault), "cartpole") as sim, pytest.raises(Unfinished) as caught:
-        shail.train(sim, pairs)
+        shail.train(sim, pairs, policy="linear")
     assert "broke the protocol in a rollout" in str(caught.value)
 
 
@@ -217,17 +248,17 @@ def test_the_least_that_the_protocol_allows_still_trains():
     """One episode at a time, no `Rollout`, no seeds. The teacher was seen only on the right."""
     pairs = shail.Demonstrations([[2.5, 1, 0], [1.5, 1, 0]], [LEFT, LEFT])
     with connected(Walk("ignores seeds", max_batch=1)) as sim:
-        run = shail.train(sim, pairs, max_steps=4000, eval_episodes=40)
+        run = shail.train(sim, pairs, policy="linear", max_steps=4000, eval_episodes=40)
     ours, cloned = (run.summary.results[who] for who in ("policy", "il"))
     assert ours.shaping_value - ours.shaping_ci > cloned.shaping_value + cloned.shaping_ci
-    assert run.policy.predict([[2.5, 1, "grass"]]).tolist() == [LEFT]
+    assert run.policy.predict([[2.5, 1, "grass"]], legal=[1, 1, 1]).tolist() == [LEFT]
 
 
 def test_max_seconds_holds_against_a_slow_simulator(demos):
     """The simulator's own count of steps is the clock, so a busy machine cannot fail this."""
     walk = Walk(max_batch=1, seconds_a_step=0.01)
     with connected(walk) as sim:
-        run = shail.train(sim, demos, max_seconds=2)
+        run = shail.train(sim, demos, policy="linear", max_seconds=2)
     assert run.summary.stopped_by == "max_seconds"
     assert run.summary.feasible
     assert walk.steps * walk.seconds_a_step <= 2.5

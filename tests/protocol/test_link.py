@@ -33,7 +33,9 @@ def cartpole(address):
 
 
 def outcome(sim, **settings):
-    run = shail.train(sim, sim.demonstrate(10), max_steps=3000, eval_episodes=0, **settings)
+    run = shail.train(
+        sim, sim.demonstrate(10), policy="linear", max_steps=3000, eval_episodes=0, **settings
+    )
     return run.policy.weights.tolist(), run.summary.simulator_steps
 
 
@@ -117,7 +119,7 @@ def test_max_seconds_holds_while_a_reply_is_awaited(cartpole, rollout):
     world = Watched(lambda count: released.wait(60), rollout=rollout)
     with serving(world) as (_, address), shail.connect("cartpole", address) as sim:
         try:
-            run = shail.train(sim, cartpole.demonstrate(25), max_seconds=0.5)
+            run = shail.train(sim, cartpole.demonstrate(25), policy="linear", max_seconds=0.5)
         finally:
             released.set()
     assert run.summary.stopped_by == "max_seconds"

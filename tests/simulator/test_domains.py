@@ -11,7 +11,6 @@ from scipy.special import softmax
 
 import shail
 from shail.common.seeds import Series
-from shail.policies.encoding import Encoding
 from shail.simulation.actors import Policies, SimulatedExpert
 from shail.simulation.stepping import play_out
 from shail_protocol.acting import choose_actions, draw
@@ -33,7 +32,7 @@ def rolled(sim, actor, seeds, columns, totals=False, **options):
 def random_policies(sim, count, episodes, sample, seed=0):
     rng, env = np.random.default_rng(seed), sim.environment
     weights = rng.normal(size=(count, len(env.actions), len(env.features) + 1))
-    return Policies(Encoding(env.features), weights, rng.integers(count, size=episodes), sample)
+    return Policies.linear(env, weights, rng.integers(count, size=episodes), sample)
 
 
 def assert_same(one, other):
@@ -111,7 +110,7 @@ def test_compiled_sampling_is_the_protocols_at_any_temperature(request, name, sc
 def test_sampled_actions_follow_the_softmax(driving):
     weights = np.zeros((1, 3, 71))
     weights[0, :, -1] = np.log([0.2, 0.7, 0.1])
-    policies = Policies(Encoding(driving.environment.features), weights, np.zeros(200, int), True)
+    policies = Policies.linear(driving.environment, weights, np.zeros(200, int), True)
     actions = rolled(driving, policies, Series(0, "test").take(200), []).actions
     np.testing.assert_allclose(np.bincount(actions) / len(actions), [0.2, 0.7, 0.1], atol=0.01)
 
@@ -147,7 +146,7 @@ def test_an_end_on_the_last_allowed_step_is_a_termination(cartpole):
 def test_staying_in_lane_collides_at_least_three_times(driving):
     weights = np.zeros((1, 3, 71))
     weights[0, 1, -1] = 1
-    stay = Policies(Encoding(driving.environment.features), weights, np.zeros(300, int))
+    stay = Policies.linear(driving.environment, weights, np.zeros(300, int))
     colliding = rolled(driving, stay, Series(0, "test").take(300), ["collision"]).columns[
         "collision"
     ]
@@ -248,7 +247,7 @@ def test_density_and_horizon_reach_the_simulator(address):
         return demos.features[:, 8:10].sum()
 
     assert cars_ahead(density=3) > 2 * cars_ahead(density=0.2)
-    with pytest.raises(shail.ShailError, match=r"density is 'nan'.*from 0.1 to 10"):
+    with pytest.raises(shail.ShailError, match=r"density has a wrong value.*from 0.1 to 10"):
         cars_ahead(density="nan")
     with pytest.raises(shail.ShailError, match="Did you mean 'density'"):
         cars_ahead(densty=1)
