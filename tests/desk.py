@@ -1,4 +1,4 @@
-"""Small tasks with their teachers. The runs in samples/ were trained on them."""
+"""Small tasks with their teachers. Runs in samples/ were trained on them."""
 
 import random
 from contextlib import contextmanager

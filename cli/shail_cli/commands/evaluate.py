@@ -28,6 +28,10 @@ def evaluate(
     env: Annotated[str | None, Option(help="The environment. By default the run's own.")] = None,
     env_option: EnvOptions = None,
     seed: Annotated[int | None, Option(min=0, help="By default the run's own.")] = None,
+    horizon: Annotated[
+        int | None,
+        Option(min=1, help="Cut episodes after this many steps. By default as in the run."),
+    ] = None,
     simulator: Address = None,
     workers: Workers = 1,
     timeout: Timeout = REPLY_SECONDS,
@@ -52,7 +56,8 @@ def evaluate(
             from shail_cli.progress import pace, showing
 
         run = shail.load_run(folder)
-        horizon = None if settings.environment.open_ended else settings.environment.horizon
+        if not settings.environment.open_ended:
+            horizon = horizon or settings.environment.horizon
         sim, budget = shail.Simulator(launch, name, options, horizon), Budget()
         held_out = read_demonstrations(test_demos, sim, columns, like=run.demonstrations)
         length = run.summary.results["policy"].episode_length or settings.environment.horizon

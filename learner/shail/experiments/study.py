@@ -45,6 +45,9 @@ class Study:
         if not expert and (not self._demos or len(environment.experts) == 1):
             expert = find_expert(None, environment).name
         settings = _settings(experiment, sim, expert if isinstance(expert, str) else None)
+        for method in experiment.methods:
+            if method != "expert":
+                msgspec.structs.replace(settings, method=method).require_method_fits()
         shaping = self.code.resolve(experiment.shaping)
         self._columns = shaping_reward(shaping, environment).columns
         if settings.score:

@@ -36,6 +36,8 @@ def judge_run(
         run.summary.results["policy"].endless = True
         raise
     run.summary.results.update(results)
+    if judge.shaping and judge.score:  # What a function reads is known only once it has run.
+        run.summary.shaping_is_score = judge.shaping.shares_inputs_with(judge.score)
     for index, (who, player) in enumerate(players.items()):
         budget = share("recording", 1 / (len(players) - index))
         if replay := judge.replay(player, results[who].episodes, budget):

@@ -106,8 +106,8 @@ class Summary(Struct, kw_only=True):
     def caveats(self) -> Iterator[str]:
         if self.shaping_is_score:
             yield (
-                "The shaping reward uses the score, or what it is made of, so training saw it: "
-                "the score is no independent check."
+                "The shaping reward uses the score, or what it is made of, so the score is no "
+                "independent check of what it teaches."
             )
         if self.charged_early_endings:
             yield (

@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 import numpy as np
 import pytest
 
+import desk
 from shail.experiments.curves import estimate
 from shail.experiments.description import PAPER, find_file, read_experiment
 from shail.experiments.folder import Folder, read_results, write_results
@@ -24,6 +25,7 @@ from shail.solvers.paper import PUBLISHED
 from shail_protocol.errors import ShailError
 
 BASE = 'environment = "cartpole"\npairs = [8, 16]\nrepeats = 2\nhorizon = 30\neval_episodes = 20\n'
+BASE += 'policy = "linear"\n'
 
 OWN = f"""{BASE}
 expert = "mine:lean"
@@ -150,6 +152,7 @@ def study(tmp_path, sim, text):
 
 
 def test_the_built_in_experiments_are_the_papers():
+    assert {read_experiment(find_file(name), {}).policy for name in PAPER} == {"linear"}
     for name in PAPER:
         cells = read_experiment(find_file(name), {}).cells()
         counts = [10, 20, 50, 100, 200, 400, 800, 1600]
@@ -346,6 +349,20 @@ def test_a_dask_cluster_with_no_shared_files_survives_a_dying_worker(run, tmp_pa
         run(OWN, "cluster", scheduler=scheduler)
         assert {worker.poll() for worker in workers} == {None, 1}
     assert untimed(tmp_path / "cluster") == unbroken
+
+
+def test_numbers_get_their_own_columns_and_the_published_methods_refuse_them(tmp_path):
+    text = 'environment = "gym:Cart-v0"\npairs = [10]\nrepeats = 1\neval_episodes = 2\n'
+    text += 'expert = "desk:homing"\npolicy = "linear"\nhistory = 2\n'
+    with desk.connected("gym:Cart-v0") as sim:
+        with pytest.raises(ShailError, match="il-paper"):
+            study(tmp_path, sim, text + 'methods = ["il-paper"]')
+        found = study(tmp_path, sim, text + f'methods = ["il"]\nsimulator = "{sim.client.address}"')
+        il, expert = (row for job in found.jobs(found.cells, print) for row in job())
+    assert (expert.test_mean_error, expert.test_explained_variance) == (0, 1)
+    assert 0 < il.train_mean_error < il.test_mean_error
+    write_results(tmp_path / "results.csv", {"e": [il, expert]})
+    assert read_results(tmp_path / "results.csv") == {"e": [il, expert]}
 
 
 def test_intervals_are_students():

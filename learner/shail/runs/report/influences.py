@@ -11,7 +11,7 @@ from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import Floats
 
 MOST_OUTPUTS, MOST_WEIGHTS = 60, 6
-_MOST_STATES = 4000
+_MOST_STATES, _LEAST_SIZE = 4000, 0.005
 _LEAST_STATES_FOR_SLOPES, _NUDGES = 12, 800
 
 
@@ -35,7 +35,7 @@ def find_influences(run: RunRecord) -> dict[str, list[Influence]]:
         output: [
             Influence(names[column], float(weights[row, column]), float(sizes[row, column]))
             for column in np.argsort(-sizes[row], kind="stable")[:MOST_WEIGHTS]
-            if sizes[row, column] > 1e-9
+            if sizes[row, column] > _LEAST_SIZE
         ]
         for row, output in enumerate(_output_names(space)[:MOST_OUTPUTS])
     }
