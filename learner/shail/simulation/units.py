@@ -17,8 +17,8 @@ from shail.data.demonstrations import Demonstrations, episode_starts
 from shail.simulation.simulator import Simulator
 from shail_protocol.acting import choose
 from shail_protocol.environment import Environment, Feature
-from shail_protocol.episodes import RUNNING, Actions, Flags, Floats
-from shail_protocol.errors import ShailError
+from shail_protocol.episodes import RUNNING, Actions, Flags, Floats, Integers
+from shail_protocol.errors import ShailError, listing
 
 FIRST_RESETS, MORE_RESETS = 8, 32
 """Starts to look at: always, and on a doubt."""
@@ -26,8 +26,8 @@ EPISODES, STEPS = 4, 16
 """The play that settles a doubt."""
 FACTOR = 10
 """Magnitudes must differ by this much to count as other units."""
-LEAST_PAIRS = 20
-"""Fewer may cover any range, however small."""
+LEAST_PAIRS = 10
+"""Fewer cannot tell other units from stray values. It takes twice as many to seem too small."""
 
 
 def require_same_units(sim: Simulator, sets: Iterable[Demonstrations | None], seed: int) -> int:
@@ -35,7 +35,7 @@ def require_same_units(sim: Simulator, sets: Iterable[Demonstrations | None], se
     steps = 0
     for demos in (demos for demos in sets if demos and not demos.expert):
         probe = _Probe(sim, demos, seed)
-        for source, pairs in demos.origins.by_file():
+        for source, pairs in _files(demos):
             for feature, shown, theirs in _Log(demos[pairs], probe, sim.environment).misfits():
                 raise ShailError(
                     f"In {source}, {feature} runs {shown}, and {sim.environment.name} {theirs}. "
@@ -44,6 +44,15 @@ def require_same_units(sim: Simulator, sets: Iterable[Demonstrations | None], se
                 )
         steps += probe.steps
     return steps
+
+
+def _files(demos: Demonstrations) -> list[tuple[str, Integers]]:
+    """Each file's name and pairs. Those that are too short to judge go together."""
+    files = list(demos.origins.by_file())
+    if short := {name: pairs for name, pairs in files if len(pairs) < LEAST_PAIRS}:
+        files = [file for file in files if file[0] not in short]
+        files.append((listing(short), np.sort(np.concatenate(list(short.values())))))
+    return [(name, pairs) for name, pairs in files if len(pairs) >= LEAST_PAIRS]
 
 
 class _Log:
@@ -164,7 +173,7 @@ def _oversteps(feature: Feature, trace: Trace, margin: float = 0.5) -> bool:
 
 
 def _is_tiny(shown: Trace, usual: Floats) -> bool:
-    is_varied = len(shown.values) >= LEAST_PAIRS and len(np.unique(shown.values)) > 2
+    is_varied = len(shown.values) >= 2 * LEAST_PAIRS and len(np.unique(shown.values)) > 2
     return bool(is_varied and FACTOR * shown.size < np.median(abs(usual)))
 
 

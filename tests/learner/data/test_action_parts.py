@@ -110,6 +110,7 @@ def test_the_columns_of_parts(tmp_path, sim, text, values):
         (STICK, "x,action0,action1,action2\n1,0,0,0", "3 parts of an action, and rig has 2"),
         (TORQUE, "x,action0,action1\n1,0,0", "2 parts of an action, and rig has 1"),
         (CAR, "x,steer0,steer1,gear,horn\n1,0,0,1,2.5", "row 2, column horn: .* whole number"),
+        (CAR, 'x,steer0,steer1,gear,horn\n1,0,0,1,"1,200"', "'1,200' in row 2, so it is unclear"),
         (CAR, "x,steer0,steer1,gear,horn\n1,0,0,0,2", "row 2, column gear: '0' is not a choice"),
     ],
 )

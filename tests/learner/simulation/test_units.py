@@ -84,6 +84,15 @@ def test_one_file_in_degrees_is_named_among_others(cartpole, tmp_path):
         require_same_units(cartpole, [shail.load_demonstrations(tmp_path, cartpole)], 0)
 
 
+def test_short_files_are_judged_together(cartpole, tmp_path):
+    for seed in range(3):
+        short = as_log(cartpole.demonstrate(4, seed=seed), offset=100)
+        assert require_same_units(cartpole, [short], 0) == 0
+        short.save(tmp_path / f"{seed}.csv", cartpole.environment)
+    with pytest.raises(ShailError, match=r"0\.csv, .*2\.csv, x runs"):
+        require_same_units(cartpole, [shail.load_demonstrations(tmp_path, cartpole)], 0)
+
+
 @pytest.mark.parametrize("pairs", [10, 1000])
 def test_a_log_that_starts_as_the_simulator_does_costs_no_step(cartpole, pairs):
     assert require_same_units(cartpole, [as_log(cartpole.demonstrate(pairs, "e2")), None], 0) == 0

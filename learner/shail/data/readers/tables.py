@@ -156,12 +156,18 @@ class _Table:
         if "." in text and "point" not in self.marks and not isinstance(vocabulary, Choices):
             at = next(at for at, cell in enumerate(cells) if "." in cell)
             self.marks["point"] = f"{cells[at]!r} in row {rows[at]}"
-        if "," in text:
-            cells = [
-                cell if cell in vocabulary.names else self._with_point(cell, row)
-                for cell, row in zip(cells, rows, strict=True)
-            ]
-        return vocabulary.numbers(cells, partial(self._place, place, rows))
+        where = partial(self._place, place, rows)
+        if "," not in text:
+            return vocabulary.numbers(cells, where)
+        cells = [
+            cell if cell in vocabulary.names else self._with_point(cell, row)
+            for cell, row in zip(cells, rows, strict=True)
+        ]
+        try:
+            return vocabulary.numbers(cells, where)
+        except ShailError:
+            self._require_one_decimal_mark()  # 1,200 may be no whole number only as we read it.
+            raise
 
     def _with_point(self, cell: str, row: int) -> str:
         if not _DECIMAL_COMMA.fullmatch(cell):
