@@ -65,6 +65,8 @@ def build_problem(
             )
         start, model = _carried_over(earlier, baseline), earlier.policy.model
     problem = Problem(demos, baseline, start, sim, shaping, settings.seed, acting)
+    if not settings.action_delay:
+        problem.demonstrated_steps = np.flatnonzero(~starts[1:])
     problem.updates_per_step = settings.updates_per_step
     if "linear" not in baseline.kinds:
         problem.start_network = baseline.network.model

@@ -20,7 +20,7 @@ from shail.simulation.actors import Policies
 from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.replay import Episode, Replay, Transitions
 from shail.simulation.simulator import Simulator
-from shail_protocol.episodes import TERMINATED, Floats, Integers, Rollouts, Seeds
+from shail_protocol.episodes import TERMINATED, Actions, Floats, Integers, Rollouts, Seeds
 
 LEAST_CUT = 1000
 """Where a task has no time limit, training gives up on no episode sooner than this."""
@@ -64,6 +64,8 @@ class Problem:
     """Cloning's policy. Every other acts as it does, and V is that of a policy as it will act."""
     start_network: NetworkModel | None = None
     """Where to begin instead, if that is a network."""
+    demonstrated_steps: Integers = field(default_factory=lambda: np.zeros(0, np.int64))
+    """The pairs whose action led to the state of the next pair."""
     updates_per_step: float | None = None
     budget: Budget = field(default_factory=Budget)
     rng: np.random.Generator = field(init=False)
@@ -105,6 +107,21 @@ class Problem:
         environment = self.simulator.environment
         cut = max(self._cut, 2 * self._longest_ended)
         return min(cut, environment.horizon) if environment.open_ended else environment.horizon
+
+    @property
+    def computes_rewards(self) -> bool:
+        """Whether `computed_rewards` works, so that shaping rewards need not be learnt."""
+        is_direct = self.acting.repeat == 1 and not self.acting.encoding.categorical
+        return is_direct and self.shaping.needs_only_states
+
+    def computed_rewards(
+        self, before: Floats, actions: Actions, after: Floats, ended: bool
+    ) -> Floats:
+        """Of steps that were never simulated. They may not be finite."""
+        environment, nothing = self.simulator.environment, np.zeros(len(after), np.int64)
+        states, endings = ({"features": before}, {"features": after}), np.full(len(after), ended)
+        steps = Steps(environment, *states, actions, nothing, nothing, endings)
+        return self.shaping.of_imagined_steps(steps)
 
     def feasible(self, weights: Candidate) -> bool:
         return self.baseline.log_likelihood(weights) >= self.baseline.floor(weights)

@@ -21,6 +21,7 @@ from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulation.actors import ExpertFunction
 from shail.simulation.budget import Budget, BudgetSpent
 from shail.simulation.simulator import EndlessEpisode, Simulator
+from shail.simulation.units import require_same_units
 from shail.solvers import Solver, UserSolver, find_solver
 from shail_protocol.errors import ShailError, SimulatorError
 
@@ -50,6 +51,7 @@ def train(
     max_seconds: float | None = None,
     eval_episodes: int | None = None,
     start_from: Run | None = None,
+    any_units: bool = False,
     seed: int = 0,
     progress: Progress | None = None,
 ) -> Run:
@@ -77,7 +79,9 @@ def train(
         score_per_step=score_per_step,
         expert=expert_name,
         had_test_demos=test_demos is not None,
+        columns=demos.columns,
         demonstrated_pairs=len(demos),
+        any_units=any_units,
         slack=slack,
         reference=reference,
         features=features,
@@ -97,6 +101,9 @@ def train(
         require_same_task(start_from.policy, environment)
     for pairs in filter(None, (demos, test_demos)):
         pairs.require_fit(environment)
+    settings.require_method_fits()
+    if not any_units:
+        require_same_units(sim, [demos, test_demos], seed)
     held_out = test_demos and settings.retime(test_demos)
     judge = Judge(sim, settings, reward, seed, settings.retime(demos), held_out)
     seconds = inf if max_seconds is None else max_seconds

@@ -12,8 +12,8 @@ from scipy.stats import permutation_test
 import shail
 from shail.common.seeds import generator
 from shail.data.timing import retimed
-from shail_protocol.actions import ActionSpace
 from shail.runs.interrupts import Interrupted
+from shail_protocol.actions import ActionSpace
 
 
 def quick(sim, demos, *shaping, **options):
@@ -199,7 +199,7 @@ def test_a_faulty_solver_gets_a_message(cartpole, solver, message):
 )
 def test_delay_and_repeat_keep_key_presses_inside_their_episodes(delay, repeat, states, actions):
     demos = shail.Demonstrations(np.arange(8)[:, None], [0, 0, 2, 0, 0, 1, 0, 0], [0] * 5 + [1] * 3)
-    found = retimed(demos, delay, repeat, first_action=0)
+    found = retimed(demos, delay, repeat, ActionSpace.of_choices(("a", "b", "c")))
     assert (found.features[:, 0].tolist(), found.actions.tolist()) == (states, actions)
 
 

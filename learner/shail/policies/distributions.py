@@ -151,12 +151,17 @@ class Distribution:
         """For each output: this factor if it is a logit, and else 1."""
         return np.append(np.full(self.space.logits, factor), np.ones(len(self.scale)))
 
-    def centred(self, weights: Floats) -> Floats:
+    def centred(self, weights: Any) -> Any:
         """Weights (..., outputs, inputs) that act alike, with each choice's logits summing to 0."""
-        weights = weights.copy()
-        for logits in self.space.choices.values():
-            weights[..., logits, :] -= weights[..., logits, :].mean(axis=-2, keepdims=True)
-        return weights
+        blocks = [weights[..., logits, :] for logits in self.space.choices.values()]
+        blocks = [block - block.mean(axis=-2, keepdims=True) for block in blocks]
+        xp = weights.__array_namespace__()
+        return xp.concat([*blocks, weights[..., self.space.logits :, :]], axis=-2)
+
+    def outputs_for(self, mean: Any) -> Any:
+        """The inverse of `mean`."""
+        xp, logits = mean.__array_namespace__(), self.space.logits
+        return xp.concat([xp.log(mean[..., :logits] + 1e-20), mean[..., logits:]], axis=-1)
 
     def restricted(self, outputs: Any, legal: Any) -> Any:
         """With illegal choices ruled out."""
@@ -197,13 +202,10 @@ class Distribution:
         total = sum(factor.agreement(outputs, actions) for factor in self._factors)
         return np.asarray(total / len(self.space.parts))
 
-    def mode(self, outputs: Floats) -> Actions:
-        return self.sample(outputs, None)
-
-    def sample(self, outputs: Floats, noise: Floats | None) -> Actions:
-        """`noise` is as `random_noise` gives it."""
+    def sample(self, outputs: Floats, noise: Floats | None, spread: float = 0) -> Actions:
+        """With no `noise`, the likeliest action. A `spread` stands in for the fitted ones."""
         offsets, factors = self.units
-        spreads = self.spreads * self.scale
+        spreads = (spread or self.spreads) * self.scale
         return np.asarray(choose(self.space, outputs * factors + offsets, None, noise, spreads))
 
 

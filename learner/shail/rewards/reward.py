@@ -155,6 +155,17 @@ class Reward:
         found: set[str | int] = {places.get(name, name) for name in self._names - {"step"}}
         return found.union(places.values()) if "features" in found else found
 
+    @property
+    def needs_only_states(self) -> bool:
+        """Whether it follows from two states and the action between them, so needs no learning."""
+        is_expression = isinstance(self._source, Expression) and "step" not in self._names
+        return is_expression and set(self.columns) <= {"features", "terminated"}
+
+    def of_imagined_steps(self, steps: Steps) -> Floats:
+        """For a reward that `needs_only_states`. Unlike `of_steps`, this may not be finite."""
+        assert isinstance(self._source, Expression)
+        return np.broadcast_to(self._source(steps.value), steps.times.shape)
+
     def of_steps(self, steps: Steps) -> Floats:
         source = self._source
         if isinstance(source, Expression):

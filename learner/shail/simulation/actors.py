@@ -8,7 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shail.common.arguments import label_of
-from shail.data.vocabulary import vocabulary_of
+from shail.common.formatting import counted
+from shail.data.nested import Nesting
+from shail.data.vocabulary import checked_actions
 from shail.policies.feature_maps import Linear
 from shail.policies.models import LinearModel
 from shail.policies.policy import Policy
@@ -161,20 +163,15 @@ class UserExpert:
 
     def _codes(self, given: Any, count: int, time: int) -> NDArray[Any]:
         space = self.environment.action_space
+        place = f"The expert {self.name}, at step {time}"
         try:
-            if isinstance(given, np.ndarray | list):
-                given = np.asarray(given).reshape(count, len(space.parts))
-            else:
-                given = space.native_layout.flatten(given, count)
-        except ValueError, TypeError, KeyError:
+            actions = Nesting.of_actions(space).array(given).reshape(count, len(space.parts))
+        except ValueError, ShailError:
             raise ShailError(
                 f"The expert {self.name} gave {given!r:.200} for {count} states. Give an action "
-                f"for each, with {len(space.parts)} part(s)."
+                f"for each, with {counted(len(space.parts), 'part')}."
             ) from None
-        place = f"The expert {self.name}, at step {time}"
-        columns = zip(map(vocabulary_of, space.parts), given.T, strict=True)
-        values = [vocabulary.numbers(column, lambda _: place) for vocabulary, column in columns]
-        return space.codes(np.column_stack(values).reshape(count, *space.shape))
+        return space.codes(checked_actions(space, actions, lambda _: place))
 
 
 type Expert = SimulatedExpert | UserExpert

@@ -57,7 +57,7 @@ class Transitions(NamedTuple):
 
     @property
     def first_inputs(self) -> Floats:
-        return self.inputs.take(self.before[self.lengths.cumsum() - self.lengths], axis=0)
+        return np.asarray(self.inputs[self.before[self.lengths.cumsum() - self.lengths]])
 
 
 class Replay:

@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from scipy.special import softmax
 
 from shail.fitting.likelihood import Pairs
+from shail.policies.distributions import Distribution
 from shail.problem import Experience
-from shail.solvers.default.critic import DISCOUNT, Critic, tree_backup
+from shail.solvers.default.critic import DISCOUNT, LinearCritic, tree_backup
+from shail_protocol.actions import ActionSpace
 
 
 @given(st.lists(st.integers(1, 5), min_size=1, max_size=4), st.integers(0, 99))
@@ -23,8 +25,9 @@ def test_tree_backup_follows_its_recursion_within_each_episode(lengths, seed):
             following[actions[step + 1]] = expected[step + 1]
             expected[step] += DISCOUNT * policy[:, step + 1] @ following
 
-    experience = Experience(Pairs(np.ones((count, 1)), actions), rewards, np.array(lengths))
-    np.testing.assert_allclose(tree_backup(experience, values, policy), expected, atol=1e-9)
+    experience, taken = Experience(None, rewards, np.array(lengths)), (actions, np.arange(count))
+    found = tree_backup(experience, values[taken], (values * policy).sum(axis=0), policy[taken])
+    np.testing.assert_allclose(found, expected, atol=1e-9)
 
 
 def test_the_critic_learns_one_policys_advantages_from_anothers_episodes():
@@ -35,12 +38,16 @@ def test_the_critic_learns_one_policys_advantages_from_anothers_episodes():
     for _ in range(300):
         exact = reward + DISCOUNT * (policy * exact).sum(axis=1)[leads_to]
 
-    critic = Critic(actions, states)
+    critic = LinearCritic(actions, states)
     for _ in range(20):
         taken, visited = rng.integers(actions, size=horizon), [0]
         for action in taken[:-1]:
             visited.append(leads_to[visited[-1], action])
-        pairs = Pairs(np.eye(states)[visited], taken)
+        pairs = Pairs(
+            Distribution.of(ActionSpace.of_choices(("a", "b")), taken),
+            np.eye(states)[visited],
+            taken,
+        )
         batch = Experience(pairs, reward[visited, taken], np.array([horizon]))
         found = critic.learn(batch, weights, ridge=1e-6)
     np.testing.assert_allclose(found.T, exact - exact.mean(axis=1, keepdims=True), atol=0.05)

@@ -12,6 +12,7 @@ import shail
 import small_mdp
 from shail.build_problem import build_problem
 from shail.fitting.likelihood import Pairs
+from shail.policies.distributions import Distribution
 from shail.rewards.reward import shaping_reward
 from shail.settings import Settings
 from shail.simulation.budget import Budget
@@ -19,6 +20,7 @@ from shail.solvers.paper.episodes import Lanes
 from shail.solvers.paper.methods import PUBLISHED, LineSearch
 from shail.solvers.paper.optimizer import Optimum, Tuning
 from shail.solvers.paper.updates import ascend_likelihood
+from shail_protocol.actions import ActionSpace
 from shail_protocol.errors import ShailError
 
 QUICK = Tuning(iterations=6, rl_iterations=6, restarts=3, check_every=3, check_episodes=2)
@@ -78,7 +80,10 @@ def test_olpomdp_updates_at_every_step_as_the_pseudocode_does():
         theta, trace = np.zeros((2, 2)), np.zeros((2, 2))
         state = stream.reset(sim.episodes(seeds, ["features", "gain"])).columns
         for actions in taken:
-            pair, state = Pairs(problem.basis(state["features"]), actions), step(actions).columns
+            pair, state = (
+                Pairs(problem.distribution, problem.basis(state["features"]), actions),
+                step(actions).columns,
+            )
             trace = discount * trace + pair.log_likelihood_and_gradient(theta)[1]
             theta = theta + rate * state["gain"][0] * trace
     assert abs(theta).max() > 0.1
@@ -90,7 +95,10 @@ def test_the_pass_over_demonstrations_takes_one_gradient_step_for_each_pair(seed
     rng = np.random.default_rng(seed)
     actions, legal = rng.integers(3, size=9), rng.random((9, 3)) < 0.7
     legal[np.arange(9), actions] = True
-    pairs = Pairs(rng.normal(size=(9, 4)) * (rng.random((9, 4)) < 0.6), actions, legal)
+    distribution = Distribution.of(ActionSpace.of_choices(("a", "b", "c")), actions)
+    pairs = Pairs(
+        distribution, rng.normal(size=(9, 4)) * (rng.random((9, 4)) < 0.6), actions, legal
+    )
     theta, order, rows = rng.normal(size=(3, 4)), rng.permutation(9), sparse.csr_array(pairs.inputs)
     lanes, inputs = theta.T[None].copy(), (rows.indptr.astype(int), rows.indices.astype(int))
     ascend_likelihood(lanes, (*inputs, rows.data), actions, legal, order, 0.3)
@@ -137,7 +145,8 @@ def test_both_solvers_near_the_constrained_optimum_found_by_brute_force(method):
     assert values.max() > best + 0.2 > cloned + 0.4  # The floor binds, and there is room above it.
 
     with small_mdp.served() as (sim, _):
-        run = shail.train(sim, demos, method=method, slack=slack, act="sample", eval_episodes=0)
+        options = {"slack": slack, "act": "sample", "policy": "linear", "updates_per_step": 0}
+        run = shail.train(sim, demos, method=method, eval_episodes=0, **options)
     found = run.policy.weights
     assert np.log(small_mdp.chances(found)[states, demos.actions]).sum() >= floor - 0.01
     assert small_mdp.exact_value(found) > cloned + 0.7 * (best - cloned)

@@ -36,7 +36,7 @@ class LinearCritic:
             values = (products * taken).sum(axis=0), (products * expected).sum(axis=0)
             targets = tree_backup(experience, *values, chances)
             self._weights = _ridge_regression(pairs.inputs, taken, targets, ridges, self._weights)
-        return distribution.centred(self._weights[:-1])
+        return np.asarray(distribution.centred(self._weights[:-1]))
 
 
 def tree_backup(experience: Experience, taken: Floats, expected: Floats, chances: Floats) -> Floats:

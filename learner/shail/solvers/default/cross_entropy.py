@@ -43,12 +43,12 @@ class CrossEntropy:
         if self._generations is None:
             self._space = WhitenedSpace(survey)
             self._generations = search(self._space, self._contest, self._returns)
+        was_flat = survey.is_flat
         for generation, mean in enumerate(self._generations, 1):
-            is_due = generation >= self._interval * (
-                survey.tuning.patience if survey.is_flat else 1
-            )
-            if is_due or survey.problem.budget.left < 2 * survey.tuning.generation_steps:
-                return None if survey.is_flat else self._space.proposal(mean)
+            if was_flat:  # Once it has found a reward, a more frugal search may take over.
+                return None
+            if generation == self._interval or survey.problem.budget.left < 2 * self.cost:
+                return self._space.proposal(mean)
         return None
 
     def _returns(self, candidates: Floats) -> Floats:
@@ -57,16 +57,13 @@ class CrossEntropy:
         Poor candidates often end early, and so leave room for more.
         """
         survey, budget = self._survey, self._survey.problem.budget
-        steps = min(survey.tuning.generation_steps, budget.left / 2)
-        seeds = survey.problem.fresh_seeds(
-            int(steps / survey.episode_length / len(candidates)) or 1
-        )
+        steps = min(survey.tuning.generation_steps, budget.left / 3)
+        episodes = steps / survey.episode_length
+        seeds = survey.problem.fresh_seeds(int(episodes / len(candidates)) or 1)
         last_step, returns = budget.steps + steps, np.zeros(0)
-        while len(returns) < len(candidates):
-            wave = candidates[len(returns) :][: self._elite]
+        while len(returns) < (len(candidates) if budget.steps < last_step else 1):
+            wave = candidates[len(returns) :][: int(np.clip(episodes / 2, 1, self._elite))]
             returns = np.append(returns, survey.returns(self._space.restore(wave), seeds))
-            if budget.steps >= last_step and len(returns) > self._elite:
-                break
         return returns
 
 

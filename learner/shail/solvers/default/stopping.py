@@ -13,8 +13,10 @@ One ruinous penalty makes every gap look small."""
 def has_nothing_to_gain(contest: Contest, gained_at: int) -> bool:
     """`gained_at` is the steps at the last gain, or 0."""
     tuning, budget = contest.survey.tuning, contest.survey.problem.budget
-    patience = max(gained_at, tuning.idle_episodes * contest.champion.length)
-    if gained_at and budget.steps - gained_at > patience:
+    patience = max(tuning.least_patience, tuning.idle_episodes * contest.champion.length, gained_at)
+    if budget.steps - gained_at > patience * (
+        tuning.flat_patience if contest.survey.is_flat else 1
+    ):
         return True
     return budget.steps >= LEAST_STEPS and _is_near_ceiling(contest)
 

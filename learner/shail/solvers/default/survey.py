@@ -10,6 +10,7 @@ from shail.fitting.whitening import Whitening
 from shail.problem import Problem
 from shail.simulation.replay import Episode, Transitions
 from shail.solvers.default.admissible import Admissible
+from shail.solvers.default.dynamics import MOST_DECISIONS, Dynamics
 from shail.solvers.default.endings import EarlyEndings
 from shail.solvers.default.tuning import Tuning
 from shail_protocol.episodes import Floats, Seeds
@@ -36,6 +37,8 @@ class Survey:
         self.worst_step, self.best_step = np.inf, -np.inf
         self.episode_length = 1.0
         """In the latest play."""
+        self._dynamics: Dynamics | None = None
+        self._refit_at = 0.0
         random_play: list[Episode] = []
         self.endings = EarlyEndings(problem, random_play)
         wanted = tuning.survey_share * problem.budget.max_steps
@@ -44,6 +47,10 @@ class Survey:
             seeds = problem.fresh_seeds(1)
             random_play += problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
         self._note(random_play, random_play[:-1])
+        if problem.computes_rewards:  # The teacher may have earned what play has yet to find.
+            shown, rows = problem.demonstrations.features, problem.demonstrated_steps
+            actions = problem.baseline.examples.actions[rows]
+            self._note_steps(problem.computed_rewards(shown[rows], actions, shown[rows + 1], False))
 
     @property
     def decisions(self) -> float:
@@ -75,12 +82,27 @@ class Survey:
         values = [self.endings.value(episode) for episode in self.play(weights, seeds)]
         return np.asarray(np.reshape(values, (len(weights), -1)).mean(axis=1))
 
-    def explore(self, weights: Candidate, steps: float, whole: bool = True) -> list[Episode]:
-        """About so many steps of drawn actions. Unless `whole`, no episode takes more."""
-        count = int(np.clip(steps / self.episode_length, 1, 1024))
-        limit = None if whole or steps >= self.problem.horizon else max(int(steps), 1)
-        seeds = self.problem.fresh_seeds(count)
+    def explore(self, weights: Candidate, steps: float, limit: int | None = None) -> list[Episode]:
+        """About so many steps of drawn actions. `limit` cuts each episode short."""
+        seeds = self.problem.fresh_seeds(int(np.clip(steps / self.episode_length, 1, 1024)))
+        limit = limit if limit and limit < self.problem.horizon else None
         return self.play(weights, seeds, sample=True, spread=self.tuning.noise, limit=limit)
+
+    @property
+    def trust(self) -> float:
+        """In the model of the simulator, from 0 to 1."""
+        has_steps = sum(len(e.rewards) - e.terminated for e in self.problem.replay.latest(100)) > 20
+        has_model = self.tuning.uses_model and Dynamics.suits(self.problem) and has_steps
+        return self.dynamics().trust if has_model else 0.0
+
+    def dynamics(self) -> Dynamics:
+        """It is fitted again once the replay has grown, and the less it is trusted, the later."""
+        replay = self.problem.replay
+        if self._dynamics is None or replay.added > self._refit_at:
+            self._dynamics = Dynamics(self.problem, Transitions.of(replay.latest(MOST_DECISIONS)))
+            is_useless = self._dynamics.trust < self.tuning.least_trust / 2
+            self._refit_at = replay.added * (3 if is_useless else 1.07)
+        return self._dynamics
 
     def states(self, width: int) -> Floats:
         """The inputs of the latest decisions: as many as fit, if each makes `width` numbers."""
@@ -90,11 +112,11 @@ class Survey:
     def whitening(self) -> Whitening:
         """A few demonstrations say little about the scale of a feature, so it comes from play."""
         basis = self.problem.basis
-        hints = SPAN_SHARE * self._spans * basis.mixing.diagonal()[:-1] if basis.is_plain else 0.0
+        hints = SPAN_SHARE * self.spans * basis.mixing.diagonal()[:-1] if basis.is_plain else 0.0
         return Whitening(basis(self.states(basis.mixing.shape[0])), RIDGE, hints)
 
     @cached_property
-    def _spans(self) -> Floats:
+    def spans(self) -> Floats:
         """How far each input can range, where the simulator declares that. Elsewhere 0."""
         acting = self.problem.acting
         spans = [0 if f.high is None or f.low is None else f.high - f.low for f in acting.features]
@@ -102,9 +124,11 @@ class Survey:
 
     def _note(self, episodes: list[Episode], whole: list[Episode]) -> None:
         self.endings.update()
-        rewards = np.concatenate([episode.rewards for episode in episodes])
-        self.worst_step = min(self.worst_step, rewards.min())
-        self.best_step = max(self.best_step, rewards.max())
+        self._note_steps(np.concatenate([episode.rewards for episode in episodes]))
         if values := list(map(self.endings.value, whole)):
             self.lowest, self.highest = min(self.lowest, *values), max(self.highest, *values)
             self.episode_length = float(np.mean([episode.steps for episode in whole]))
+
+    def _note_steps(self, rewards: Floats) -> None:
+        self.worst_step = rewards.min(initial=self.worst_step, where=np.isfinite(rewards))
+        self.best_step = rewards.max(initial=self.best_step, where=np.isfinite(rewards))

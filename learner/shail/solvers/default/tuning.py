@@ -6,7 +6,8 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Tuning:
     # Which parts take part.
-    searches: tuple[str, ...] = ("model", "actor-critic", "natural gradient", "cross-entropy")
+    searches: tuple[str, ...] = ("model", "actor-critic", "cross-entropy", "natural gradient")
+    uses_model: bool = True
 
     # The survey: random play, as a share of the limit on steps, between two bounds.
     survey_share: float = 0.1
@@ -26,10 +27,11 @@ class Tuning:
     wins_a_seed: int = 2
 
     # Stopping.
-    patience: int = 3
-    """A search retires when this many of its proposals in a row have gained nothing."""
     idle_episodes: int = 40
     """Training ends after so many episodes with no gain, or as many steps as came before them."""
+    least_patience: int = 5000
+    flat_patience: int = 8
+    """While no episode has done better than another, patience is so many times as long."""
     most_turns: int = 100
     close: float = 0.015
     """A gap to the ceiling, as a share of the span, that is not worth the loss of agreement."""
@@ -66,5 +68,6 @@ class Tuning:
     """The steps of reward in a critic's target."""
     learning_rate: float = 1e-3
     pull: float = 0.1
+    departure: float = 1.0
     growth: float = 0.3
     """Between two of its proposals, the replay grows by this share."""

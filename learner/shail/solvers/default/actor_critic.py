@@ -1,0 +1,173 @@
+"""An off-policy actor-critic under the floor, on real steps and on imagined ones."""
+
+import jax
+import numpy as np
+
+from shail.fitting.baseline import Candidate
+from shail.fitting.basis import standardisation
+from shail.fitting.compiling import single
+from shail.fitting.networks import BATCH, CHUNK, Network, Scaling, clone, draw_pairs
+from shail.policies.models import NetworkModel
+from shail.simulation.replay import Transitions
+from shail.solvers.default.contest import Contest
+from shail.solvers.default.linear import WhitenedSpace
+from shail.solvers.default.network import feasible_network
+from shail.solvers.default.targets import imagined_targets, real_targets
+from shail.solvers.default.updates import Aims, Batch, new_learner, update
+from shail_protocol.episodes import Floats
+
+IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 4000, 5
+LEAST_PLAY = 100
+"""Steps between two bouts of learning."""
+
+
+class _NetworkActor:
+    """Between the actor as it is trained, and the problem's own terms."""
+
+    def __init__(self, contest: Contest) -> None:
+        self._problem = problem = contest.survey.problem
+        examples, champion = problem.baseline.examples, contest.champion.weights
+        played = contest.survey.states(examples.inputs.shape[1])
+        shown = examples.inputs[:: 1 + len(examples) // len(played)]
+        self._scaling = Scaling(*standardisation(np.vstack([played, shown])))
+        if isinstance(champion, NetworkModel):
+            self.start = self._scaling.network(champion, problem.distribution)
+        else:
+            self.start = clone(examples, self._scaling, problem.baseline.network.steps, problem.rng)
+
+    def view(self, inputs: Floats) -> Floats:
+        return self._scaling(inputs)
+
+    def candidate(self, actor: Network) -> Candidate:
+        return self._scaling.model(actor, self._problem.distribution)
+
+    def proposal(self, actor: Network) -> Candidate | None:
+        model = self._scaling.model(actor, self._problem.distribution)
+        return feasible_network(self._problem, model, self._scaling)
+
+
+class _LinearActor:
+    def __init__(self, contest: Contest) -> None:
+        self._basis, self._space = contest.survey.problem.basis, WhitenedSpace(contest.survey)
+        admissible = self._space.admissible
+        simplest = admissible.project(
+            0 * (member := self._space.member(contest.champion.weights)), member
+        )
+        self.start = Network(single(simplest), ())
+
+    def view(self, inputs: Floats) -> Floats:
+        return self._space.whitening.inputs(self._basis(inputs))[:, :-1]
+
+    def candidate(self, actor: Network) -> Candidate:
+        return self._space.restore(actor.weights.astype(np.float64))
+
+    def proposal(self, actor: Network) -> Candidate | None:
+        return self._space.proposal(actor.weights.astype(np.float64))
+
+
+class ActorCritic:
+    def __init__(self, contest: Contest, updates_per_step: float) -> None:
+        self._survey, self._updates_per_step = contest.survey, updates_per_step
+        self._problem, self._tuning = problem, tuning = (
+            contest.survey.problem,
+            contest.survey.tuning,
+        )
+        self._actor = (_NetworkActor if "network" in problem.baseline.kinds else _LinearActor)(
+            contest
+        )
+        self._learner = new_learner(self._actor.start, problem.distribution, problem.rng)
+        self._discount = float(np.clip(1 - 2.5 / self._survey.decisions, 0.9, tuning.discount))
+        rewards = self._transitions().rewards
+        self._reward_unit = 10 * (
+            np.sqrt(np.mean(rewards**2)) or self._survey.best_step - self._survey.worst_step or 1
+        )
+        self._aims, self._updates = self._first_aims(), 0
+
+    def propose(self, steps: float) -> Candidate | None:
+        """Learn, and explore with what was learnt, for about so many steps."""
+        problem, last_step = self._problem, self._problem.budget.steps + steps
+        self._learn()
+        while (left := last_step - problem.budget.steps) >= 1:
+            actor = self._learner.actor
+            bout = max(LEAST_PLAY, problem.replay.added / 50)
+            self._survey.explore(self._actor.candidate(actor), min(bout, left), limit=int(left))
+            self._learn()
+        return self._actor.proposal(self._learner.average)
+
+    def _learn(self) -> None:
+        """As many updates as the steps so far have earned."""
+        problem, tuning, rng = self._problem, self._tuning, self._problem.rng
+        added, eager = problem.replay.added, tuning.eager_steps
+        news = (
+            min(added, eager)
+            + eager * np.log(np.clip(added / eager, 1, 6))
+            + max(added / 6 - eager, 0)
+        )
+        chunks = int(self._updates_per_step * news - self._updates) // CHUNK
+        if chunks <= 0:
+            return
+        steps, view, distribution = self._transitions(), self._actor.view, problem.distribution
+        real = self._scaled(
+            real_targets(steps, distribution, view, tuning.lookahead, self._discount)
+        )
+        trust = (self._survey.trust - tuning.least_trust / 2) / (0.95 - tuning.least_trust / 2)
+        imagined_rows = int(BATCH * tuning.imagined_share * np.clip(trust, 0, 1))
+        for chunk in range(chunks):
+            batches = _drawn(real, BATCH - imagined_rows, rng)
+            if imagined_rows:
+                if chunk % CHUNKS_AN_IMAGINING == 0:
+                    imagined = self._imagine(steps)
+                batches = jax.tree.map(
+                    lambda *parts: np.hstack(parts), batches, _drawn(imagined, imagined_rows, rng)
+                )
+            pairs = draw_pairs(problem.baseline.examples, view, (CHUNK, BATCH // 2), rng)
+            noises = rng.standard_normal(batches.actions.shape, np.float32)
+            noises[..., : distribution.space.logits] = 0
+            self._updates += CHUNK
+            aims = self._aims._replace(averaging=np.float32(1 / (100 + self._updates / 15)))
+            self._learner = update(self._learner, batches, pairs, noises, aims)
+
+    def _imagine(self, steps: Transitions) -> Batch:
+        survey, shown = self._survey, self._problem.baseline.examples.inputs
+        known = np.vstack([steps.inputs[steps.before], shown[: len(steps.before)]])
+        starts = self._problem.rng.choice(known, IMAGINED_AT_ONCE)
+        actor, view = self._learner.actor, self._actor.view
+        return self._scaled(
+            imagined_targets(survey, survey.dynamics(), actor, view, starts, self._discount)
+        )
+
+    def _transitions(self) -> Transitions:
+        return self._survey.endings.transitions(self._problem.replay.latest(), self._discount)
+
+    def _scaled(self, batch: Batch) -> Batch:
+        """In float32, and with rewards in a unit that makes their own scale irrelevant."""
+        floats = batch._replace(
+            returns=batch.returns / self._reward_unit, legal=None, reached_legal=None
+        )
+        scaled: Batch = single(floats)
+        return scaled._replace(legal=batch.legal, reached_legal=batch.reached_legal)
+
+    def _first_aims(self) -> Aims:
+        problem, tuning, distribution = self._problem, self._tuning, self._problem.distribution
+        examples = problem.baseline.examples
+        evenly = distribution.mean(np.zeros(distribution.space.width))
+        usual = (examples.targets.mean(axis=0) + evenly) / 2
+        floor = problem.baseline.floor(self._actor.candidate(self._actor.start))
+        # In standard units, the teacher's numbers diverge by ½ each. Choices may be as sure as any.
+        surest = -sum(np.log(usual[part.outputs].min()) for part in distribution.choices)
+        departure = surest + len(distribution.spreads) / 2
+        numbers = (
+            -floor / examples.total,
+            tuning.departure * departure,
+            tuning.pull,
+            tuning.learning_rate,
+            0.0,
+        )
+        aims: Aims = single(Aims(distribution, usual, *numbers))
+        return aims
+
+
+def _drawn(batch: Batch, rows: int, rng: np.random.Generator) -> Batch:
+    drawn = rng.integers(len(batch.returns), size=(CHUNK, rows))
+    found: Batch = jax.tree.map(lambda array: array[drawn], batch)
+    return found

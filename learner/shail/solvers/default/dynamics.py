@@ -1,0 +1,170 @@
+"""A model of the simulator, learnt from the replay and from the demonstrations' own steps.
+
+It is ridge regression on a linear term, products of inputs, and random Fourier features (Rahimi
+and Recht 2007). That is fitted in milliseconds with no gradient steps, and is exact from a few
+dozen steps where the dynamics are near linear. Held-out steps choose each output's penalty.
+"""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.linalg import cho_factor, cho_solve
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+
+from shail.problem import Problem
+from shail.simulation.replay import Transitions
+from shail_protocol.episodes import Actions, Floats
+
+WAVES, MOST_FOR_PRODUCTS, MOST_INPUTS = 256, 20, 200
+PENALTIES = 1e6, 30, 1, 0.03, 1e-3
+"""On all but the linear term. The first leaves that alone."""
+
+BLOCK, HELD_OUT_BLOCKS = 25, 5
+"""One block of steps in so many is held out."""
+
+MOST_DECISIONS, MOST_SHOWN = 6000, 1000
+
+
+class Step(NamedTuple):
+    """Where some imagined decisions lead."""
+
+    inputs: Floats
+    rewards: Floats
+    """If the episode goes on."""
+    last_rewards: Floats
+    """If it ends."""
+    endings: Floats
+    """The probability that it does."""
+
+
+class _Expansion:
+    """A constant, the standardised values, and non-linear features of those.
+
+    Beyond the values that it was made from, only the linear part goes on changing.
+    """
+
+    def __init__(self, values: Floats, rng: np.random.Generator) -> None:
+        self._mean, self._scale = values.mean(axis=0), values.std(axis=0)
+        self._scale[self._scale < 1e-12 * np.abs(self._mean).clip(1e-100)] = np.inf
+        size, standard = values.shape[1], (values - self._mean) / self._scale
+        self._box = 1.2 * np.array([standard.min(axis=0), standard.max(axis=0)], np.float32)
+        self.linear = 1 + size
+        self._factors = np.triu_indices(size if size <= MOST_FOR_PRODUCTS else 0)
+        # Each wave runs along a few of the values, since each effect tends to have few causes.
+        along = rng.random((size, WAVES)) < rng.uniform(2, 5, WAVES) / size
+        lengths = np.sqrt(along.sum(axis=0).clip(1)) * rng.choice([0.5, 1, 2], WAVES)
+        self._waves = (rng.normal(size=along.shape) * along / lengths).astype(np.float32)
+        self._phases = rng.uniform(0, 2 * np.pi, WAVES).astype(np.float32)
+
+    def __call__(self, values: Floats) -> Any:
+        standard = ((values - self._mean) / self._scale).astype(np.float32).T
+        inside = standard.clip(self._box[0, :, None], self._box[1, :, None])
+        waves = np.cos(self._waves.T @ inside + self._phases[:, None])
+        products = inside[self._factors[0]] * inside[self._factors[1]]
+        constant = np.ones((1, len(values)), np.float32)
+        return np.concatenate([constant, standard, products, waves / 2]).T
+
+
+class Dynamics:
+    trust: float
+    """The share of each feature's change that it explains on held-out steps, on average."""
+
+    def __init__(self, problem: Problem, steps: Transitions) -> None:
+        self._problem, self._size = problem, len(problem.acting.encoding.sources)
+        inputs, reached = steps.inputs[steps.before], steps.inputs[steps.before + 1]
+        causes, changes = self._causes(inputs, steps.actions), (reached - inputs)[:, : self._size]
+        shown, rows = problem.baseline.examples, problem.demonstrated_steps[:MOST_SHOWN]
+        shown_causes = self._causes(shown.inputs[rows], shown.actions[rows])
+        shown_changes = (shown.inputs[rows + 1] - shown.inputs[rows])[:, : self._size]
+        all_causes, changes = np.vstack([causes, shown_causes]), np.vstack([changes, shown_changes])
+        self._expand = _Expansion(all_causes, problem.rng)
+        features, living = self._expand(all_causes), ~steps.terminated
+
+        moves, explained = _regress(features, changes, self._expand.linear)
+        varying = changes.std(axis=0) > 0
+        self.trust = float(explained[varying].mean()) if varying.any() else 0.0
+        earning = features[: len(causes)][living], steps.rewards[living, None]
+        self._weights = np.hstack([moves, _regress(*earning, self._expand.linear)[0]])
+        self._rewards = steps.rewards[living].min(), steps.rewards[living].max()
+        self._fit_endings(reached[:, : self._size], steps)
+
+    @staticmethod
+    def suits(problem: Problem) -> bool:
+        """It cannot tell which actions an imagined state allows."""
+        is_small = problem.baseline.examples.inputs.shape[1] <= MOST_INPUTS
+        return is_small and not problem.simulator.environment.legal
+
+    def step(self, inputs: Floats, actions: Actions) -> Step:
+        problem = self._problem
+        predicted = self._expand(self._causes(inputs, actions)) @ self._weights
+        states = inputs[:, : self._size] + predicted[:, :-1]
+        rewards = predicted[:, -1].clip(*self._rewards)
+        last_rewards, endings = rewards, np.zeros(len(states))
+        if self._ending is not None:
+            logits, last_rewards = (self._expand_state(states) @ self._ending).T
+            endings, last_rewards = expit(logits), last_rewards.clip(*self._last_rewards)
+        if problem.computes_rewards:
+            rewards = self._computed(inputs, actions, states, ended=False)
+            if self._ending is not None:
+                last_rewards = self._computed(inputs, actions, states, ended=True)
+        return Step(
+            problem.acting.memory.next(inputs, actions, states), rewards, last_rewards, endings
+        )
+
+    def _computed(self, inputs: Floats, actions: Actions, states: Floats, ended: bool) -> Floats:
+        rewards = self._problem.computed_rewards(inputs[:, : self._size], actions, states, ended)
+        return np.where(np.isfinite(rewards), rewards, self._rewards[0])
+
+    def _causes(self, inputs: Floats, actions: Actions) -> Floats:
+        return np.hstack([inputs, self._problem.acting.action_space.one_hot(actions)])
+
+    def _fit_endings(self, states: Floats, steps: Transitions) -> None:
+        """Whether an episode ends, and what it then earns, follow from the state reached."""
+        self._ending, ended = None, steps.terminated
+        if not ended.any():
+            return
+        self._expand_state = _Expansion(states, self._problem.rng)
+        features, last = self._expand_state(states), steps.rewards[ended]
+        model = LogisticRegression(alpha=0.1, solver="lbfgs", max_iter=60, tol=1e-6)
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+            model.fit(features[:, 1:], ended)
+        prizes = _regress(features[ended], last[:, None], linear=1)[0]
+        self._ending = np.column_stack([np.append(model.intercept_, model.coef_), prizes])
+        self._ending, self._last_rewards = self._ending.astype(np.float32), (last.min(), last.max())
+
+
+def _regress(features: Any, targets: Floats, linear: int) -> tuple[Any, Floats]:
+    """Weights, and the share of each target's variance that they explain on held-out rows.
+
+    The first `linear` features are all but free of the penalty.
+    """
+    features, centre = features.astype(np.float64), targets.mean(axis=0)
+    targets = targets - centre
+    block = min(BLOCK, len(targets) // (2 * HELD_OUT_BLOCKS) or 1)
+    unseen = np.arange(len(targets)) // block % HELD_OUT_BLOCKS == HELD_OUT_BLOCKS - 1
+    seen_system, unseen_system = (
+        (features[rows].T @ features[rows], features[rows].T @ targets[rows])
+        for rows in (~unseen, unseen)
+    )
+
+    def fitted(gram: Floats, moments: Floats, penalty: float) -> Any:
+        penalties = np.where(np.arange(len(gram)) < linear, 1e-4, penalty)
+        return cho_solve(cho_factor(gram + np.diag(penalties)), moments)
+
+    errors = np.array(
+        [
+            features[unseen] @ fitted(*seen_system, penalty) - targets[unseen]
+            for penalty in PENALTIES
+        ]
+    )
+    best = np.abs(errors).sum(axis=1).argmin(axis=0)
+    whole = [seen + rest for seen, rest in zip(seen_system, unseen_system, strict=True)]
+    weights = np.zeros((features.shape[1], len(best)))
+    for index in np.unique(best):
+        weights[:, best == index] = fitted(whole[0], whole[1][:, best == index], PENALTIES[index])
+    weights[0] += centre
+    missed = (errors[best, :, np.arange(len(best))] ** 2).sum(axis=1) / max(unseen.sum(), 1)
+    return weights.astype(np.float32), 1 - np.minimum(missed / targets.var(axis=0).clip(1e-300), 1)

@@ -1,0 +1,69 @@
+"""What the critics learn from: a few steps of reward, real or imagined, and where they led."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from shail.fitting.networks import Network
+from shail.policies.distributions import Distribution, random_noise
+from shail.simulation.replay import Transitions
+from shail.solvers.default.dynamics import Dynamics
+from shail.solvers.default.survey import Survey
+from shail.solvers.default.updates import Batch
+from shail_protocol.episodes import Actions, Floats
+
+type View = Callable[[Floats], Floats]
+"""From a policy's inputs to those of the actor and the critics."""
+
+WANDERING = 3
+"""Imagined episodes first stray for up to so many steps, so as to cover more than was played."""
+
+
+def real_targets(
+    steps: Transitions, distribution: Distribution, view: View, lookahead: int, discount: float
+) -> Batch:
+    taken, rewards = np.minimum(steps.left, lookahead), np.pad(steps.rewards, (0, lookahead))
+    rows = np.arange(len(taken))
+    returns = sum(discount**k * rewards[rows + k] * (k < taken) for k in range(lookahead))
+    discounts = discount**taken * ~steps.terminated[rows + taken - 1]
+    inputs, before, after = view(steps.inputs), steps.before, steps.before + taken
+    legal, reached_legal = None, None
+    if steps.legal is not None:  # The last state may allow nothing, and its value is then unused.
+        legal, reached_legal = steps.legal[before], steps.legal[after]
+    actions = distribution.encode(steps.actions)
+    return Batch(inputs[before], legal, actions, returns, discounts, inputs[after], reached_legal)
+
+
+def imagined_targets(
+    survey: Survey, dynamics: Dynamics, actor: Network, view: View, starts: Floats, discount: float
+) -> Batch:
+    """One exploring action in the model, and then the actor's own."""
+    distribution, rng = survey.problem.distribution, survey.problem.rng
+    low, high = starts.min(axis=0), starts.max(axis=0)
+    low, high = low - (high - low) / 4, high + (high - low) / 4
+
+    def act(inputs: Floats, boldness: float) -> Actions:
+        outputs = actor(view(inputs).astype(np.float32)) * distribution.on_logits(
+            min(1 / boldness, 1)
+        )
+        noise = random_noise(distribution.space, rng, (len(inputs),))
+        return distribution.sample(outputs, noise, boldness * survey.tuning.noise)
+
+    starts = starts.copy()
+    for share in np.linspace(1, 0, WANDERING + 2)[1:-1]:
+        some = starts[: int(share * len(starts))]
+        step = dynamics.step(some, act(some, 2))
+        np.copyto(some, step.inputs.clip(low, high), where=step.endings[:, None] < 0.5)
+
+    first, inputs = act(starts, 2), starts
+    returns, discounts = np.zeros(len(starts)), np.ones(len(starts))
+    charge = survey.endings.rate * min(1 / (1 - discount), survey.decisions)
+    for time in range(survey.tuning.lookahead):
+        step = dynamics.step(inputs, act(inputs, 1 / 3) if time else first)
+        ending = step.endings * (step.last_rewards + charge)
+        returns += discounts * (ending + (1 - step.endings) * step.rewards)
+        discounts *= discount * (1 - step.endings)
+        inputs = step.inputs.clip(low, high)
+    return Batch(
+        view(starts), None, distribution.encode(first), returns, discounts, view(inputs), None
+    )
