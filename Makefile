@@ -46,7 +46,7 @@ targets: $(HAS)-dev  ## Measure the figures in docs/performance.md
 	$(BIN)/python benchmarks/targets.py
 
 suite: $(HAS)-suite  ## Run the suite of tasks; ARGS="--help" shows its options
-	$(BIN)/python benchmarks/suite/run.py $(ARGS)
+	cd benchmarks && ../$(BIN)/python -m suite.run $(ARGS)
 
 bench: $(HAS)-dev $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
 	$(BIN)/python benchmarks/bench.py $(ROWS)

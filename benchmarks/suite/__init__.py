@@ -1,0 +1,1 @@
+"""The tasks by which a solver is judged."""

@@ -1,0 +1,97 @@
+"""Train on the rows of the suite, and print each beside its teacher, cloning and target.
+
+    make suite ARGS="pendulum reacher --seeds 100 101 102"
+
+Each outcome is kept as soon as it is known, so the same command carries on where it stopped.
+"""
+
+import argparse
+import json
+import logging
+from concurrent.futures import ProcessPoolExecutor, as_completed
+from multiprocessing import get_context
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from scipy.stats import trim_mean
+
+from shail.common.formatting import number
+from suite.rows import ROWS
+from suite.trial import Outcome, Trial, run_trial
+from tables import print_header, print_row
+
+REPORT_SEEDS = range(100, 110)
+"""The solver was tuned on seeds below these."""
+
+
+def outcomes_of(trials: list[Trial], store: Path, jobs: int, trace: bool) -> list[Outcome]:
+    store.parent.mkdir(parents=True, exist_ok=True)
+    store.touch()
+    known = msgspec.json.Decoder(Outcome).decode_lines(store.read_bytes())
+    missing = [trial for trial in trials if all(trial != outcome.trial for outcome in known)]
+    with ProcessPoolExecutor(jobs, get_context("spawn"), _log_turns, (trace,)) as pool:
+        for done in as_completed([pool.submit(run_trial, trial) for trial in missing]):
+            known.append(done.result())
+            with store.open("ab") as file:
+                file.write(msgspec.json.encode(known[-1]) + b"\n")
+    return [next(outcome for outcome in known if outcome.trial == trial) for trial in trials]
+
+
+def print_table(by_row: dict[str, list[Outcome]]) -> None:
+    titles = "Teacher", "Cloning", "SHAIL", "Worst seed", "Wanted", "Met", "Steps", "CPU seconds"
+    print_header("Row", "Seeds", *titles, "Networks")
+    for name, outcomes in by_row.items():
+        teacher, cloning, score, steps, seconds = (
+            float(np.mean([getattr(outcome, field) for outcome in outcomes]))
+            for field in ("teacher", "cloning", "score", "steps", "seconds")
+        )
+        wanted, worst = ROWS[name].wanted, min(outcome.score for outcome in outcomes)
+        met = None if wanted is None else "yes" if score >= wanted else "**no**"
+        scores = map(number, (teacher, cloning, score, worst, wanted))
+        networks = sum(outcome.policy == "network" for outcome in outcomes)
+        print_row(name, len(outcomes), *scores, met, f"{steps:,.0f}", f"{seconds:.0f}", networks)
+    print("\nThe share of the gap from random to teacher, as an interquartile mean (95% interval):")
+    for label, field in ("SHAIL", "score"), ("Cloning", "cloning"):
+        shares = [[each.share(getattr(each, field)) for each in row] for row in by_row.values()]
+        print("{} {:.2f} ({:.2f} to {:.2f})".format(label, *interquartile_mean(shares)))
+
+
+def interquartile_mean(rows: list[list[float]]) -> tuple[float, float, float]:
+    """Over all trials, with an interval from resampling each row's (Agarwal et al. 2021)."""
+    rng = np.random.default_rng(0)
+    resampled = np.hstack([rng.choice(row, (2000, len(row))) for row in rows])
+    low, high = np.quantile(trim_mean(resampled, 0.25, axis=1), [0.025, 0.975])
+    return float(trim_mean(np.concatenate(rows), 0.25)), float(low), float(high)
+
+
+def _log_turns(wanted: bool) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("shail.solver").setLevel(logging.DEBUG if wanted else logging.INFO)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("rows", nargs="*", choices=ROWS, metavar="ROW", help=", ".join(ROWS))
+    parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
+    parser.add_argument("--max-steps", type=int, help="in place of each row's own; 0 for no limit")
+    parser.add_argument("--tuning", type=json.loads, default={}, help="changes, as a JSON object")
+    parser.add_argument("--jobs", type=int, default=2)
+    parser.add_argument("--trace", action="store_true", help="show each turn of the solver")
+    parser.add_argument(
+        "--store", type=Path, default=Path(__file__).parents[2] / "runs/suite.jsonl"
+    )
+    flags = parser.parse_args()
+    limits = {
+        name: ROWS[name].max_steps if flags.max_steps is None else flags.max_steps or None
+        for name in flags.rows or ROWS
+    }
+    trials = [
+        Trial(n, seed, limit, flags.tuning) for seed in flags.seeds for n, limit in limits.items()
+    ]
+    outcomes = outcomes_of(trials, flags.store, flags.jobs, flags.trace)
+    print_table({name: [o for o in outcomes if o.trial.row == name] for name in limits})
+
+
+if __name__ == "__main__":
+    main()

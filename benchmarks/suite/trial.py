@@ -1,0 +1,119 @@
+"""One training on one row, and the scores that it is measured by."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cache, partial
+from typing import Any
+
+import gymnasium
+import numpy as np
+from msgspec import Struct
+
+import shail
+from shail import solvers
+from shail.solvers.default.solver import solve
+from shail.solvers.default.tuning import Tuning
+from suite.rows import ROWS, Row
+
+FIRST_SCORED_SEED = 10**6
+
+
+class Trial(Struct, frozen=True):
+    """What to train. `changes` alters the solver's `Tuning`, for an ablation."""
+
+    row: str
+    seed: int
+    max_steps: int | None
+    changes: dict[str, Any] = {}
+
+
+class Outcome(Struct, frozen=True):
+    trial: Trial
+    score: float
+    cloning: float
+    teacher: float
+    random: float
+    steps: int
+    seconds: float
+    policy: str
+
+    def share(self, score: float) -> float:
+        """Of the gap from random to teacher."""
+        return (score - self.random) / (self.teacher - self.random)
+
+
+def run_trial(trial: Trial) -> Outcome:
+    row, is_built_in = ROWS[trial.row], isinstance(ROWS[trial.row].teacher, str)
+    solvers.METHODS["shail"] = partial(solve, tuning=replace(Tuning(), **trial.changes))
+    sim = _simulator(row.environment if is_built_in else f"gym:{row.environment}")
+    demos = _demonstrations(row, sim, trial.seed)
+    train = partial(shail.train, sim, demos, row.shaping, history=row.history, seed=trial.seed)
+    started = time.process_time()
+    run = train(max_steps=trial.max_steps, eval_episodes=None if is_built_in else 0)
+    seconds, summary = time.process_time() - started, run.summary
+    scores: list[Any]
+    if is_built_in:
+        uniform = train(method=lambda problem: 0 * problem.start, act="sample", eval_episodes=200)
+        scores = [summary.results[who].score for who in ("policy", "il", "expert")]
+        scores.append(uniform.summary.results["policy"].score)
+    else:
+        scores = [
+            _score_policy(row, run.policy),
+            _score_policy(row, run.il),
+            *_yardsticks(trial.row),
+        ]
+    score, cloning, teacher, random = scores
+    steps = summary.simulator_steps
+    return Outcome(trial, score, cloning, teacher, random, steps, seconds, summary.policy)
+
+
+@cache
+def _simulator(name: str) -> shail.Simulator:
+    return shail.connect(name, timeout=600)
+
+
+def _demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstrations:
+    """The first steps of the teacher's episodes."""
+    if isinstance(row.teacher, str):
+        return sim.demonstrate(row.pairs, row.teacher or None, seed)
+    env, rng, steps = gymnasium.make(row.environment), np.random.default_rng(seed), list[Any]()
+    env.action_space.seed(seed)
+    episode, over = 0, True
+    while len(steps) < row.pairs:
+        if over:
+            episode, observation = episode + 1, env.reset(seed=int(rng.integers(10**6)))[0]
+        slips = rng.random() < row.slips
+        action = env.action_space.sample() if slips else row.teacher(env, observation)
+        steps.append((observation, action, episode))
+        observation, _, terminated, truncated, _ = env.step(action)
+        over = terminated or truncated
+    return shail.Demonstrations(*map(list, zip(*steps, strict=True)), sim=sim)
+
+
+@cache
+def _yardsticks(name: str) -> tuple[float, float]:
+    """The scores of the teacher and of random play."""
+    row = ROWS[name]
+    assert callable(row.teacher)
+    return _score(row, row.teacher), _score(row, lambda env, _: env.action_space.sample())
+
+
+def _score_policy(row: Row, policy: shail.Policy) -> float:
+    rng = np.random.default_rng(0)
+    return _score(row, lambda _, observation: policy.act(observation, rng=rng), policy.reset)
+
+
+def _score(
+    row: Row, act: Callable[[Any, Any], Any], reset: Callable[[], None] = lambda: None
+) -> float:
+    """The environment's own mean return, with no shail in between."""
+    env, total = gymnasium.make(row.environment), 0.0
+    env.action_space.seed(0)
+    for seed in range(FIRST_SCORED_SEED, FIRST_SCORED_SEED + row.episodes):
+        observation, over = env.reset(seed=seed)[0], False
+        reset()
+        while not over:
+            observation, reward, terminated, truncated, _ = env.step(act(env, observation))
+            total, over = total + float(reward), terminated or truncated
+    return total / row.episodes
