@@ -72,6 +72,17 @@ def test_flags_name_parts(start, boat):
     app.tap("a", "right", "w", "h")
     assert app.tick() == [0.5, 10, 2, 1]
     assert app.tick() == [0, 4, 1, 1]
+    app.hold("h")
+    assert app.tick(2)[HORN] == 0
+
+
+@pytest.mark.parametrize("flags", [{"turns": True}, {"idle": "horn=last"}])
+def test_a_button_that_was_left_on_goes_off_where_it_is_illegal(start, boat, flags):
+    app = start(boat, **flags)
+    app.tap("space")
+    assert app.teaching.codes()[HORN] == 1
+    app.teaching.recorder.allows = lambda part, code: (part, code) != (HORN, 1)
+    assert app.teaching.codes() == [0, 0, 0, 0]
 
 
 def test_the_mouse_steers_over_the_scene_and_drags_sliders(start, boat):

@@ -33,17 +33,29 @@ class ChoiceControl:
     def __post_init__(self) -> None:
         self.last = self.start
 
+    @property
+    def _is_switch(self) -> bool:
+        """Whether it stays, and has one key, which must then also turn it off."""
+        return self.idle is None and self.start is not None and len(self.keys) == 1
+
+    @property
+    def _off(self) -> int | None:
+        return self.start if self._is_switch else self.idle
+
     def hold(self, key: int) -> None:
         self._held.append(key)
 
     def press(self, key: int) -> None:
-        self.hold(key)
-        self._pressed = self.keys[key]
+        if self._is_switch:
+            self.select(key)
+        else:
+            self.hold(key)
+            self._pressed = self.keys[key]
 
     def select(self, key: int) -> None:
-        """Pressing the key of the selected choice again goes back to the idle one."""
-        again = self.keys[key] == self.last and self.idle is not None
-        self.last = self.idle if again else self.keys[key]
+        """Pressing the key of the selected choice again turns it off."""
+        again = self.keys[key] == self.last and self._off is not None
+        self.last = self._off if again else self.keys[key]
 
     def release(self, key: int) -> None:
         self._held = [held for held in self._held if held != key]
@@ -53,7 +65,7 @@ class ChoiceControl:
         held = [self.keys[key] for key in reversed(self._held)]
         unasked = self.last if self.idle is None else self.idle
         wishes = [self.last] if turns else [self._pressed, *held, unasked]
-        return [code for code in wishes if code is not None]
+        return [code for code in (*wishes, self._off) if code is not None]
 
     def taken(self, code: float) -> None:
         self.last, self._pressed = int(code), None

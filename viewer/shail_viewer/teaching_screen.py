@@ -78,7 +78,9 @@ def prompt(teaching: Teaching) -> str:
     if teaching.refused:
         return f"{teaching.refused} is not allowed here."
     if None in codes and not teaching.is_single_choice:
-        return f"Choose a {teaching.controls[codes.index(None)].part.name} that is allowed here."
+        return (
+            f"Make a choice for {teaching.controls[codes.index(None)].part.name} that is allowed."
+        )
     if teaching.turns and teaching.is_single_choice:
         return "Press an action's key to take one step."
     has_numbers = len(recorder.environment.action_space.numbers)
