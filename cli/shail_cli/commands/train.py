@@ -30,6 +30,9 @@ def train(
         Option(metavar="FILE", help="Your demonstrations: a file or a folder. Repeatable."),
     ] = None,
     columns: Columns = None,
+    any_units: Annotated[
+        bool, Option("--any-units", help="Take demonstrations that seem to be in other units.")
+    ] = False,
     expert: Expert = None,
     pairs: Annotated[
         int | None, Option(min=1, help="How many pairs: 100 of an expert, or all of a file.")
@@ -112,6 +115,7 @@ def train(
         "act": act,
         "action_delay": action_delay,
         "action_repeat": action_repeat,
+        "any_units": any_units or None,
     }
     earlier = shail.load_run(start_from) if start_from else None
     if earlier:
@@ -119,7 +123,8 @@ def train(
 
         choices = inherited_choices(earlier.settings, choices)
         options = inherited_options(earlier.settings, options)
-        horizon = horizon or earlier.settings.environment.horizon
+        if not earlier.settings.environment.open_ended:
+            horizon = horizon or earlier.settings.environment.horizon
     given = {name: value for name, value in choices.items() if value is not None}
 
     with Launch([env], simulator, timeout, options, workers) as launch:

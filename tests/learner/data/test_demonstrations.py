@@ -132,7 +132,9 @@ def test_origins_survive_slicing_and_extending(cartpole, tmp_path):
 
 
 def test_three_steps_are_enough_to_train(cartpole):
-    run = shail.train(cartpole, cartpole.demonstrate(3), max_steps=5000, eval_episodes=5)
+    run = shail.train(
+        cartpole, cartpole.demonstrate(3), policy="linear", max_steps=5000, eval_episodes=5
+    )
     assert np.isfinite(run.policy.weights).all()
 
 
@@ -140,8 +142,8 @@ def test_flags_take_several_files_held_out_ones_and_an_earlier_run(
     cli, cartpole, address, tmp_path
 ):
     def train(*flags):
-        quick = "--max-steps", 5000, "--eval-episodes", 5, "--json", "--simulator", address
-        done = cli("train", "cartpole", *flags, *quick)
+        quick = "--method", "il", "--policy", "linear", "--eval-episodes", 5
+        done = cli("train", "cartpole", *flags, *quick, "--json", "--simulator", address)
         return json.loads(done.stdout), done.stderr
 
     first, second, held_out = (cartpole.demonstrate(n, seed=n) for n in (30, 12, 50))
