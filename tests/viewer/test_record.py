@@ -39,7 +39,7 @@ def test_a_scripted_drive_is_saved_pair_for_pair_and_trains(start, driving, driv
     assert len(demos) == 200
     assert set(demos.actions) == {0, 1, 2}
     np.testing.assert_array_equal(demos.actions, teacher.predict(demos.features))
-    run = shail.train(driving, demos, max_steps=20_000, eval_episodes=20)
+    run = shail.train(driving, demos, policy="linear", max_steps=20_000, eval_episodes=20)
     assert run.summary.feasible
     assert run.summary.results["policy"].train_accuracy > 0.97
 

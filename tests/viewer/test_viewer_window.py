@@ -94,7 +94,8 @@ def test_a_recording_ends_with_a_command_that_trains(display, address, driving, 
         command = shlex.split(window.finish().splitlines()[-1])
     demos = shail.load_demonstrations(tmp_path / "my drive.csv", driving)
     assert demos.actions.tolist() == [1, 0, 1, 2, 1, 1, 2, 1]
-    summary = json.loads(cli(*command[1:], "--max-steps", 2000, "--json").stdout)
+    flags = "--policy linear --updates-per-step 0 --max-steps 2000 --json"
+    summary = json.loads(cli(*command[1:], *flags.split()).stdout)
     assert (summary["pairs"], summary["feasible"]) == (8, True)
 
 
