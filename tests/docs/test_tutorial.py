@@ -14,6 +14,7 @@ from test_policy import ZONES, make_policy, make_states
 
 import shail
 from shail.common.storage import to_json
+from shail.policies.files import save_policy
 
 ROOT = Path(__file__).parents[2]
 
@@ -69,11 +70,13 @@ def test_the_table_and_the_npz_recipe(cartpole, tmp_path, monkeypatch):
 
 
 @pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
-def test_the_plain_weights_in_javascript():
+def test_the_plain_weights_in_javascript(tmp_path):
     policy, (states, legal) = make_policy("linear"), make_states()
+    save_policy(file := tmp_path / "policy.json", policy)
+    stored = json.loads(file.read_text())
     named = [[wait, ZONES[int(zone)], *rest] for wait, zone, *rest in states.tolist()]
     call = (
-        f"const [policy, states, legal] = {to_json([policy, named, legal]).decode()};"
+        f"const [policy, states, legal] = {to_json([stored, named, legal]).decode()};"
         "console.log(JSON.stringify(states.map((state, n) => act(policy, state, legal[n]))))"
     )
     actions = output_of("node", "-e", dict(blocks("deploying.md"))["js"] + call)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from shail.common.blocks import by_blocks
 from shail.data.demonstrations import episode_starts
-from shail.policies.encoding import Encoding
+from shail.policies.feature_maps import with_constant
 from shail.runs.record import RunRecord
 from shail.runs.results import Result
 
@@ -88,19 +88,21 @@ def _reward_per_pair(run: RunRecord) -> float | None:
     Demonstrations hold no signals. But if, all through the replays, the reward is a linear
     function of the features that a step led to, that function gives it for the pairs too.
     """
-    demos, linear = run.demonstrations, Encoding(run.policy.features)
+    demos, encoding = run.demonstrations, run.policy.encoding
     reached = ~episode_starts(demos.episodes)
-    if not (run.replays and reached.any()) or len(linear.names) > _MOST_FEATURES:
+    if not (run.replays and reached.any()) or len(encoding.names) > _MOST_FEATURES:
         return None
     replays = run.replays.values()
     states = [
         r.rollouts.columns["features"][r.rollouts.rows_before[:_MOST_ROWS] + 1] for r in replays
     ]
-    inputs = linear(np.vstack(states).astype(float))
+    inputs = with_constant(encoding.expand(np.vstack(states).astype(float)))
     rewards = np.concatenate([replay.rewards["shaping"][:_MOST_ROWS] for replay in replays])
     weights = np.linalg.lstsq(inputs.T @ inputs, inputs.T @ rewards, rcond=1e-10)[0]
     explained = np.var(inputs @ weights - rewards) < 0.01 * np.var(rewards)
     if len(inputs) < 3 * len(weights) or not explained:
         return None
-    earned = by_blocks(lambda rows: linear(rows) @ weights, demos.features, len(weights))
+    earned = by_blocks(
+        lambda rows: with_constant(encoding.expand(rows)) @ weights, demos.features, len(weights)
+    )
     return float(earned[reached].mean())
