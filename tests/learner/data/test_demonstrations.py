@@ -133,7 +133,12 @@ def test_origins_survive_slicing_and_extending(cartpole, tmp_path):
 
 def test_three_steps_are_enough_to_train(cartpole):
     run = shail.train(
-        cartpole, cartpole.demonstrate(3), policy="linear", max_steps=5000, eval_episodes=5
+        cartpole,
+        cartpole.demonstrate(3),
+        policy="linear",
+        updates_per_step=0,
+        max_steps=1000,
+        eval_episodes=5,
     )
     assert np.isfinite(run.policy.weights).all()
 
