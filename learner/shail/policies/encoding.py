@@ -9,18 +9,16 @@ import numpy as np
 
 from shail.data.nested import Nesting
 from shail.data.vocabulary import Vocabulary, vocabulary_of
-from shail.policies.feature_maps import FeatureMap, Linear
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, listing
 
 
 class Encoding:
-    """φ in full. Each categorical feature becomes, in its place, a 0/1 column for each category,
-    and the feature map is applied to the result."""
+    """Each categorical feature becomes, in its place, a 0/1 column for each category."""
 
-    def __init__(self, features: Sequence[Feature], feature_map: FeatureMap | None = None) -> None:
-        self.features, self.feature_map = features, feature_map or Linear()
+    def __init__(self, features: Sequence[Feature]) -> None:
+        self.features = features
         codes = [list(map(float, feature.codes.values())) or [np.nan] for feature in features]
         self.sources = np.repeat(np.arange(len(features)), list(map(len, codes)))
         """For each column that `expand` gives, the feature that it is made of."""
@@ -29,11 +27,6 @@ class Encoding:
         self.is_flag = ~np.isnan(self.codes)
         self.categorical = sum(bool(feature.categories) for feature in features)
         """How many features have categories."""
-        self.is_plain = not self.categorical and isinstance(self.feature_map, Linear)
-        """Whether the inputs are just the features and 1, as `Rollout` requires."""
-
-    def __call__(self, features: Floats) -> Floats:
-        return self.feature_map(self.expand(features))
 
     @property
     def names(self) -> list[str]:
