@@ -93,7 +93,8 @@ def test_the_chart_puts_each_estimate_at_its_height(driving_run):
 def test_the_feature_that_decides_comes_first(cartpole, features):
     states = np.random.default_rng(0).normal(size=(80, 4)) * [100, 1, 0.01, 0.001]
     demos = shail.Demonstrations(states, states[:, 1] > 0)
-    found = find_influences(quickly(cartpole, demos, features=features, eval_episodes=0))
+    run = quickly(cartpole, demos, features=features, eval_episodes=0, any_units=True)
+    found = find_influences(run)
     assert [weights[0].feature for weights in found.values()] == ["x_dot", "x_dot"]
     assert found["left"][0].weight < 0 < found["right"][0].weight
 
@@ -205,8 +206,9 @@ def test_names_stay_text(cartpole_run):
 def test_training_and_its_report_import_nothing_that_draws(address, tmp_path):
     script = f"""
 import sys, shail, shail_cli.main
+choices = dict(policy="linear", updates_per_step=0, max_steps=2000, eval_episodes=2)
 with shail.connect("cartpole", {address!r}) as sim:
-    shail.train(sim, sim.demonstrate(10), max_steps=2000, eval_episodes=2).save("run")
+    shail.train(sim, sim.demonstrate(10), **choices).save("run")
 assert not {{"pygame", "matplotlib"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
