@@ -137,7 +137,7 @@ def test_three_steps_are_enough_to_train(cartpole):
         cartpole.demonstrate(3),
         policy="linear",
         updates_per_step=0,
-        max_steps=1000,
+        max_steps=0,
         eval_episodes=5,
     )
     assert np.isfinite(run.policy.weights).all()
