@@ -88,7 +88,7 @@ def fit_baseline(
 ) -> Baseline:
     """For `auto`, cloning is of the simplest kind that held-out pairs do not clearly count against.
 
-    A solver may then return a network too, unless they clearly count against that.
+    A solver may then return that kind, or a network.
     """
 
     def fit(pairs: Pairs, features: str, centres: int = MOST_CENTRES) -> LinearFit:
@@ -115,10 +115,8 @@ def fit_baseline(
             kernel = kernel if len(examples) <= TRIAL_CENTRES else fit(examples, "rbf")
             baseline.examples = replace(examples, distribution=kernel.fits.distribution)
             baseline.linear = kernel
-    if (advantage := lead(network, baseline.linear.fits.agreement)) > CLEAR:
+    if lead(network, baseline.linear.fits.agreement) > CLEAR:
         baseline.kinds = ("network",)
-    elif advantage < -CLEAR:
-        baseline.kinds = ("linear",)
     return baseline
 
 

@@ -42,11 +42,12 @@ class _PartFit(NamedTuple):
     """Of one part that has choices, or of all the numbers."""
 
     cloned: Floats
+    log_likelihood: float
     likeliest: Floats
     best_log_likelihood: float
     agreement: Floats
     overfits: bool
-    """Whether the likeliest weights clearly do worse than cloning's on held-out pairs."""
+    """Whether the likeliest weights should not set the floor."""
 
 
 def fit(pairs: Pairs, reference: str, slack: float) -> Fits:
@@ -64,14 +65,13 @@ def fit(pairs: Pairs, reference: str, slack: float) -> Fits:
             part, spreads = _fit_numbers(pairs.only(numbers))
             parts, distribution = [*parts, part], replace(distribution, spreads=spreads)
 
-    if reference == "auto":
-        reference = "cross-validated" if any(p.overfits for p in parts) else "max-likelihood"
-    cloned = np.vstack([part.cloned for part in parts])
-    best = sum(part.best_log_likelihood for part in parts)
-    if reference == "max-likelihood":
-        weights, level = np.vstack([part.likeliest for part in parts]), best
-    else:
-        weights, level = cloned, replace(pairs, distribution=distribution).log_likelihood(cloned)
+    doubts = [part.overfits or reference == "cross-validated" for part in parts]
+    doubts = [doubt and reference != "max-likelihood" for doubt in doubts]
+    reference = "cross-validated" if any(doubts) else "max-likelihood"
+    chosen = list(zip(parts, doubts, strict=True))
+    weights = np.vstack([part.cloned if doubt else part.likeliest for part, doubt in chosen])
+    level = sum(p.log_likelihood if doubt else p.best_log_likelihood for p, doubt in chosen)
+    cloned, best = np.vstack([p.cloned for p in parts]), sum(p.best_log_likelihood for p in parts)
     agreement = np.sum([part.agreement for part in parts], axis=0) / len(space.parts)
     floor = float(level - slack * pairs.total)
     return Fits(distribution, cloned, agreement, best, reference, weights, floor)
@@ -98,7 +98,9 @@ def _fit_choice(pairs: Pairs, may_doubt: bool) -> _PartFit:
     best = 0.0 if separates(pairs, likeliest) else float(pairs.log_likelihood(likeliest))
     doubtful = may_doubt and pairs.total >= held_out.FEWEST_PAIRS and not perfect
     overfits = doubtful and validation.penalty_helps()
-    return _PartFit(cloned, likeliest, best, validation.right, overfits)
+    return _PartFit(
+        cloned, float(pairs.log_likelihood(cloned)), likeliest, best, validation.right, overfits
+    )
 
 
 def _fit_numbers(pairs: Pairs) -> tuple[_PartFit, Floats]:
@@ -117,10 +119,9 @@ def _fit_numbers(pairs: Pairs) -> tuple[_PartFit, Floats]:
     spreads = np.sqrt(trials[best].sum(axis=0) / max(len(trials[best]), 1)).clip(LEAST_SPREAD, 1)
     pairs = replace(pairs, distribution=replace(pairs.distribution, spreads=spreads))
     cloned, likeliest = regress_numbers(pairs, PENALTIES[best]), regress_numbers(pairs, 1e-6)
-    agreement, unpenalised = ((1 - trials[k]).sum(axis=1) for k in (best, -1))
-    overfits = len(pairs) >= held_out.FEWEST_PAIRS and lead(agreement, unpenalised) > CLEAR
-    most = float(pairs.log_likelihood(likeliest))
-    return _PartFit(cloned, likeliest, most, agreement, overfits), spreads
+    own, most = (float(pairs.log_likelihood(weights)) for weights in (cloned, likeliest))
+    # Along a trajectory the inputs move together, so with no penalty the weights run wild.
+    return _PartFit(cloned, own, likeliest, most, (1 - trials[best]).sum(axis=1), True), spreads
 
 
 class CrossValidation:

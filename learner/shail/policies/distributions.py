@@ -136,6 +136,11 @@ class Distribution:
     def encode(self, actions: Actions) -> Floats:
         return self.standardised(self.space.one_hot(actions))
 
+    def efforts(self, actions: Actions) -> Floats:
+        """For each action, the mean square of its numbers in standard units. The teacher's is 1."""
+        numbers = (self.space.columns(actions)[:, self.space.numbers] - self.centre) / self.scale
+        return np.asarray((numbers**2).sum(axis=1) / max(len(self.scale), 1))
+
     def standardised(self, outputs: Floats) -> Floats:
         """From the simulator's units."""
         offsets, factors = self.units

@@ -9,6 +9,7 @@ from shail.fitting.baseline import Candidate
 from shail.policies.models import NetworkModel
 from shail.problem import Found
 from shail.simulation.replay import Episode
+from shail.solvers.default.imagination import Imagination
 from shail.solvers.default.survey import Survey
 from shail_protocol.episodes import Floats
 
@@ -27,7 +28,7 @@ class Entrant:
             played = self._survey.play(self.weights, np.array(new, np.uint64))
             for seed, episode in zip(new, played, strict=True):
                 self.episodes[seed] = episode._replace(inputs=np.zeros(0), legal=None)
-        return np.array([self._survey.endings.value(self.episodes[seed]) for seed in seeds])
+        return np.array([self._survey.value(self.episodes[seed]) for seed in seeds])
 
     @property
     def length(self) -> float:
@@ -86,22 +87,37 @@ class Contest:
         challenger = Entrant(self.survey, weights)
         simpler = _is_network(self.champion) - _is_network(challenger)
         wins_ties = simpler > 0 or (wins_ties and not simpler)
-        outcome = self._play(challenger, wins_ties)
+        outcome = self._play(challenger, wins_ties, self._expected_gain(weights))
         if outcome is Outcome.GAIN or (wins_ties and outcome is Outcome.LEVEL):
             self.champion = challenger
             self._wins.update(challenger.episodes.keys())
             self._seeds = [s for s in self._seeds if self._wins[s] < self._tuning.wins_a_seed]
         return outcome
 
-    def _play(self, challenger: Entrant, wins_ties: bool) -> Outcome:
+    def _expected_gain(self, weights: Candidate) -> float | None:
+        """In the model, if that is trusted."""
+        survey, baseline = self.survey, self._problem.baseline
+        if survey.trust < self._tuning.least_trust:
+            return None
+        theirs, ours = baseline.model(self.champion.weights), baseline.model(weights)
+        values = Imagination(survey).values(
+            lambda inputs, who: np.where(who[:, None], ours(inputs), theirs(inputs)), 2, 32
+        )
+        return float(values[1] - values[0])
+
+    def _play(self, challenger: Entrant, wins_ties: bool, expected: float | None) -> Outcome:
         """Rounds of twice as many episodes each time, until the outcome is clear."""
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         rounds, last_step = self.rounds(champion.length), budget.steps + self.allowance
+        if expected is not None and expected < -tuning.veto * self.survey.span:
+            return Outcome.LOSS
         for count in rounds:
             seeds, more = self.seeds(count), self.seeds(2 * count)
             ours, theirs = challenger.returns(seeds), champion.returns(seeds)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
             gain, error, span = gains.mean(), self._error(gains), self.survey.span
+            if expected is not None:
+                gain += (expected - gain) * tuning.model_episodes / (count + tuning.model_episodes)
             next_cost = champion.cost(more) + challenger.cost(more)
             last = count == rounds[-1] or budget.steps + next_cost > last_step
 

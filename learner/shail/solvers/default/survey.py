@@ -72,6 +72,15 @@ class Survey:
         """Whether nothing so far tells one policy from another."""
         return self.best_step == self.worst_step and self.highest <= self.lowest
 
+    def value(self, episode: Episode) -> float:
+        """Its return, less what it is charged for failing and for efforts beyond the teacher's."""
+        effort = self.problem.distribution.efforts(episode.actions).mean()
+        return float(self.endings.value(episode) - self.price_of(effort))
+
+    def price_of(self, efforts: Any) -> Any:
+        """It is small, and so decides only where the shaping reward is all but silent."""
+        return self.tuning.effort_price * self.span * np.log(np.maximum(efforts, 1))
+
     def play(self, weights: Candidate, seeds: Seeds, **how: Any) -> list[Episode]:
         episodes = self.problem.play(weights, seeds, **how)
         self._note(episodes, [] if how.get("limit") else episodes)
@@ -79,7 +88,7 @@ class Survey:
 
     def returns(self, weights: Floats, seeds: Seeds) -> Floats:
         """The mean of each policy in a stack."""
-        values = [self.endings.value(episode) for episode in self.play(weights, seeds)]
+        values = [self.value(episode) for episode in self.play(weights, seeds)]
         return np.asarray(np.reshape(values, (len(weights), -1)).mean(axis=1))
 
     def explore(self, weights: Candidate, steps: float, limit: int | None = None) -> list[Episode]:

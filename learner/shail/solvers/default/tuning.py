@@ -25,6 +25,12 @@ class Tuning:
     negligible: float = 0.01
     """As a share of the span of returns: a gain that is not worth confirming."""
     wins_a_seed: int = 2
+    model_episodes: float = 2.0
+    """What the opinion of a trusted model is worth."""
+    veto: float = 0.05
+    """A challenger that it expects to lose this share of the span is not played."""
+    effort_price: float = 0.03
+    """As a share of the span, for each e-fold by which actions stray further than the teacher's."""
 
     # Stopping.
     idle_episodes: int = 40
@@ -54,6 +60,8 @@ class Tuning:
     # The learnt model.
     least_trust: float = 0.8
     """The share of the variance of held-out steps that it must explain, to be searched in."""
+    reach: float = 2.0
+    """It is believed up to this many times as far as play has gone, in each input."""
     imagined_horizon: int = 300
     imagined_starts: int = 6
     imagined_generations: int = 10
@@ -67,7 +75,7 @@ class Tuning:
     lookahead: int = 4
     """The steps of reward in a critic's target."""
     learning_rate: float = 1e-3
-    pull: float = 0.1
+    pull: tuple[float, float] = (0.1, 1.5)
     departure: float = 1.0
     growth: float = 0.3
     """Between two of its proposals, the replay grows by this share."""

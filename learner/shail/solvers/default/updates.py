@@ -50,7 +50,8 @@ class Aims(NamedTuple):
     """−L for each pair, at the floor."""
     most_departure: Any
     """The teacher's own mean divergence from its usual action."""
-    least_pull: Any
+    pull: Any
+    """Its least and its most."""
     learning_rate: Any
     averaging: Any
 
@@ -148,7 +149,7 @@ def update(learner: Learner, batches: Batch, pairs: PairBatch, noises: Any, aims
             learner.actor, gradient, learner.actor_optimiser, aims.learning_rate
         )
         excess = jnp.stack([misfit / aims.most_loss, departure / aims.most_departure]) - 1
-        least = jnp.stack([-5.0, jnp.log(aims.least_pull)])
+        least, most = jnp.stack([jnp.array([-5.0, 5.0]), jnp.log(jnp.stack(aims.pull))]).T
         return Learner(
             actor,
             blend(learner.average, actor, aims.averaging),
@@ -156,7 +157,7 @@ def update(learner: Learner, batches: Batch, pairs: PairBatch, noises: Any, aims
             blend(learner.targets, critics, TARGET_RATE),
             actor_optimiser,
             critic_optimiser,
-            (learner.log_multipliers + DUAL_RATE * excess.clip(-1, 1)).clip(least, 5),
+            (learner.log_multipliers + DUAL_RATE * excess.clip(-1, 1)).clip(least, most),
             blend(learner.slope, slope, 0.01),
         ), None
 
