@@ -18,9 +18,9 @@ from shail_protocol.errors import ShailError, UnknownNameError
 
 REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
-POLICY_KINDS = ("auto", "linear", "network")
+POLICY_KINDS = ("auto", "linear", "network", "tree")
 WAYS_TO_ACT = ("auto", "greedy", "sample")
-MOST_EPISODES = 10**9
+MOST_EPISODES, MOST_LEAVES = 10**9, 1024
 
 
 class Traits(NamedTuple):
@@ -55,6 +55,11 @@ class Recipe(Struct, frozen=True, kw_only=True):
     policy: str = "auto"
     history: int = 1
     updates_per_step: float | None = None
+    never: tuple[str, ...] = ()
+    """The hard rules."""
+    drop_forbidden: bool = False
+    """Whether pairs that break a rule are left out. Otherwise they are refused."""
+    leaves: int = 16
 
     def __post_init__(self) -> None:
         if self.reference not in REFERENCES:
@@ -73,6 +78,7 @@ class Recipe(Struct, frozen=True, kw_only=True):
         self._check("history", whole_number, 1, MOST_HISTORY)
         if self.updates_per_step is not None:
             self._check("updates_per_step", number, 0, 1000)
+        self._check("leaves", whole_number, 2, MOST_LEAVES)
         self._check("slack", number, 1e-4, 100)
         self._check("action_delay", whole_number, 0, 10**6)
         self._check("action_repeat", whole_number, 1, 10**6)
@@ -126,9 +132,9 @@ class Settings(Recipe, frozen=True, kw_only=True):
 
     @property
     def policy_kind(self) -> str:
-        """`auto` stays only where there is a choice to make."""
+        """`auto` stays only where there is a choice to make. A tree is made after the search."""
         has_choice = self.traits.takes_networks and self.features == "linear"
-        return self.policy if has_choice else "linear"
+        return self.policy.replace("tree", "auto") if has_choice else "linear"
 
     @property
     def floor_reference(self) -> str:
@@ -144,6 +150,14 @@ class Settings(Recipe, frozen=True, kw_only=True):
         ):
             if refused:
                 raise ShailError(f"{self.method} is only for {what}. Use --method shail or il.")
+        for flag, is_set in (
+            ("--policy tree", self.policy == "tree"),
+            ("--history", self.history > 1),
+            ("--action-delay", self.action_delay > 0),
+            ("--action-repeat", self.action_repeat > 1),
+        ):
+            if is_set and self.environment.candidates:
+                raise ShailError(f"{flag} does not work with lists of candidates. Leave it out.")
 
     def retime(self, demos: Demonstrations) -> Demonstrations:
         return retimed(demos, self.action_delay, self.action_repeat, self.environment.action_space)

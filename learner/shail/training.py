@@ -1,6 +1,7 @@
 """From demonstrations and a shaping reward to a run: fit, search, then judge."""
 
 import time
+from collections.abc import Sequence
 from math import inf
 
 from threadpoolctl import threadpool_limits
@@ -42,6 +43,9 @@ def train(
     reference: str = DEFAULT.reference,
     features: str = DEFAULT.features,
     policy: str = DEFAULT.policy,
+    leaves: int = DEFAULT.leaves,
+    never: str | Sequence[str] = (),
+    drop_forbidden: bool = False,
     history: int = DEFAULT.history,
     updates_per_step: float | None = None,
     act: str = DEFAULT.act,
@@ -86,6 +90,9 @@ def train(
         reference=reference,
         features=features,
         policy=policy,
+        leaves=leaves,
+        never=(never,) if isinstance(never, str) else tuple(never or ()),
+        drop_forbidden=drop_forbidden,
         history=history,
         updates_per_step=updates_per_step,
         act=act,

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from shail_protocol.errors import ShailError
 
-MOST_PARTS = 1000
+MOST_PARTS = MOST_CANDIDATES = 1000
 MOST_NESTING = 8
 """Of the axes of an array, and of tuples and dicts within each other."""
 DTYPES = (
@@ -272,7 +272,9 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
         columns, rows = self.columns(codes), np.arange(len(codes))
         obeyed = np.ones(len(codes), bool)
         for at, logits in self.choices.items():
-            obeyed &= legal[:, logits][rows, columns[:, at].astype(np.int64)]
+            flags, taken = legal[:, logits], columns[:, at].astype(np.int64)
+            last = flags.shape[1] - 1  # A list of candidates may end sooner.
+            obeyed &= (taken <= last) & flags[rows, np.minimum(taken, last)]
         return obeyed
 
     def has_choice(self, legal: NDArray[np.bool_]) -> bool:
@@ -353,3 +355,7 @@ def _number_in(name: str) -> float:
         return nan if "_" in name else float(name)
     except ValueError:
         return nan
+
+
+CANDIDATE_PLACES = ActionSpace.of_choices(tuple(map(str, range(MOST_CANDIDATES))))
+"""The action among candidates is a place in their list. `legal` ends with the longest list."""

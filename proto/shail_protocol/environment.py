@@ -11,7 +11,13 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import force_setattr, replace
 
-from shail_protocol.actions import ActionLayout, ActionPart, ActionSpace, omit_infinite_bounds
+from shail_protocol.actions import (
+    CANDIDATE_PLACES,
+    ActionLayout,
+    ActionPart,
+    ActionSpace,
+    omit_infinite_bounds,
+)
 from shail_protocol.errors import ShailError, UnknownNameError
 
 RESERVED_NAMES = ("action", "advice", "episode", "features", "legal", "step")
@@ -94,11 +100,12 @@ class Environment(Struct, frozen=True, dict=True):
     cheap_steps: bool = False
     open_ended: bool = False
     left_out: tuple[str, ...] = ()
+    candidates: tuple[Feature, ...] = ()
 
     def __post_init__(self) -> None:
         for field, least, found in (
-            ("features", 1, len(self.features)),
-            ("actions", 0 if self.action_parts else 2, len(self.actions)),
+            ("features", 0 if self.candidates else 1, len(self.features)),
+            ("actions", 0 if self.action_parts or self.candidates else 2, len(self.actions)),
             ("horizon", 1, self.horizon),
             ("max_batch", 1, self.max_batch),
         ):
@@ -111,6 +118,13 @@ class Environment(Struct, frozen=True, dict=True):
                 raise UnknownNameError.among("score signal", score, self.signal_names)
 
     def _check_actions(self) -> None:
+        if self.candidates and (
+            self.actions or self.action_parts or self.rollout or not self.legal
+        ):
+            raise ShailError(
+                f"{self.name} gives candidates. With those, set legal, and leave out actions, "
+                "action_parts and rollout."
+            )
         if self.action_parts and (self.actions or self.action_space.is_single_choice):
             raise ShailError(
                 f"{self.name} gives a single choice beside or among its action_parts. "
@@ -130,6 +144,8 @@ class Environment(Struct, frozen=True, dict=True):
     def _check_names(self) -> None:
         parts = [] if self.action_space.names == ["action"] else self.action_space.names
         names = [*self.feature_names, *self.signal_names, *parts]
+        if self.candidates:
+            names += ["candidates", *(attribute.name for attribute in self.candidates)]
         taken = {name.lower() for name in (*names, *self.extras, *RESERVED_NAMES)}
         if any(feature.alias.lower() in taken for feature in self.features):  # A name wins.
             kept = (replace(f, alias="") if f.alias.lower() in taken else f for f in self.features)
@@ -147,6 +163,8 @@ class Environment(Struct, frozen=True, dict=True):
 
     @cached_property
     def action_space(self) -> ActionSpace:
+        if self.candidates:
+            return CANDIDATE_PLACES
         if self.action_parts:
             return ActionSpace(self.action_parts, self.action_layout)
         return ActionSpace.of_choices(self.actions, self.first_action)
@@ -154,7 +172,14 @@ class Environment(Struct, frozen=True, dict=True):
     @property
     def observed(self) -> tuple[str, ...]:
         """The columns that a policy acts on."""
+        if self.candidates:
+            return "features", "legal", "candidates"
         return ("features", "legal") if self.legal else ("features",)
+
+    @property
+    def most_candidate_numbers(self) -> int:
+        """In one state's row of the `candidates` column."""
+        return CANDIDATE_PLACES.logits * len(self.candidates)
 
     @property
     def feature_names(self) -> list[str]:

@@ -19,6 +19,24 @@ type Columns = dict[str, NDArray[Any]]
 RUNNING, TERMINATED, TRUNCATED = range(3)
 
 
+def stacked(arrays: Sequence[NDArray[Any]]) -> NDArray[Any]:
+    """One after another. Where their lists of candidates differ in length, 0 pads the shorter."""
+    if len({array.shape[1:2] for array in arrays}) == 1:
+        return np.concatenate(arrays)
+    shape = sum(map(len, arrays)), max(array.shape[1] for array in arrays), *arrays[0].shape[2:]
+    joined, start = np.zeros(shape, np.result_type(*{array.dtype for array in arrays})), 0
+    for array in arrays:
+        joined[start : start + len(array), : array.shape[1]] = array
+        start += len(array)
+    return joined
+
+
+def padded(lists: Sequence[Floats]) -> tuple[Floats, Flags]:
+    """The columns `candidates` and `legal`, from each state's (candidates, attributes)."""
+    candidates, counts = stacked([one[None] for one in lists]), np.array(list(map(len, lists)))
+    return candidates, np.arange(candidates.shape[1]) < counts[:, None]
+
+
 @dataclass(frozen=True)
 class Episodes:
     environment: str
@@ -106,9 +124,6 @@ class Rollouts:
         return Rollouts(
             np.concatenate([part.lengths for part in parts]),
             np.concatenate([part.endings for part in parts]),
-            {
-                name: np.concatenate([part.columns[name] for part in parts])
-                for name in parts[0].columns
-            },
+            {name: stacked([part.columns[name] for part in parts]) for name in parts[0].columns},
             np.concatenate(actions) if actions else None,
         )

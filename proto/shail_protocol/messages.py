@@ -9,7 +9,7 @@ from google.protobuf.json_format import MessageToDict, ParseDict
 from numpy.typing import NDArray
 
 from shail_protocol import simulator_pb2 as pb
-from shail_protocol.actions import ActionSpace
+from shail_protocol.actions import MOST_CANDIDATES, ActionSpace
 from shail_protocol.arrays import pack, unpack, unpack_integers
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import (
@@ -201,12 +201,21 @@ def _read_columns(
     arrays: Mapping[str, pb.Array], environment: Environment, names: tuple[str, ...], rows: int
 ) -> Columns:
     columns = {}
+    shape: tuple[int | None, ...]
     for name in names:
         array, label = arrays[name] if name in arrays else pb.Array(), f"The column {name!r}"
         if name == "features":
-            columns[name] = unpack(array, label, (rows, len(environment.features)))
+            shape = rows, len(environment.features)
+            columns[name] = unpack(array, label, shape) if shape[1] else np.zeros(shape)
         elif name == "legal":
-            columns[name] = unpack(array, label, (rows, environment.action_space.logits)) != 0
+            width = None if environment.candidates else environment.action_space.logits
+            columns[name] = unpack(array, label, (rows, width)) != 0
+        elif name == "candidates" and environment.candidates:
+            longest = arrays["legal"].shape[1:2] if "legal" in arrays else ()
+            shape = rows, longest[0] if longest else None, len(environment.candidates)
+            columns[name] = unpack(array, label, shape)
+            if columns[name].shape[1] > MOST_CANDIDATES:
+                raise ShailError(f"{label} has lists of over {MOST_CANDIDATES:,}. Send fewer.")
         elif name == "advice":
             columns[name] = read_actions(array, label, rows, environment.action_space)
         elif name in environment.extras:

@@ -17,6 +17,7 @@ as an Array with one row for each state reported:
   legal       (choices,)   where Environment.legal says so: 1 for each choice
                            allowed now, part after part. In a running episode,
                            every part that has choices has at least one
+  candidates  (K, attr.)   where Environment.candidates says so: see CANDIDATES
   advice      an action's  the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
@@ -29,12 +30,20 @@ Environment.action_parts, where a choice is again its index: n of them are
 (n, parts), of any DType. Refuse a number beyond its bounds, and a fraction for
 a part that is not REAL.
 
+CANDIDATES. Where the action is one of a list that changes, the `candidates`
+column holds each state's list, with a row of attributes for each candidate.
+K is from 1 to 1,000, and need only be as long as the longest list of that
+reply. Shorter lists are padded with 0. `legal` then has the row shape (K,), and
+is 0 for padding. The action is an index into the list, sent as a single choice
+is. With no features, the `features` column is ignored, and may be left out.
+
 REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
 no revision has revision 0. Revision 1 added every field of Environment from
 action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
 LinearPolicies.spreads and layers.
 Protobuf ignores unknown fields, so a client sends only what a description
-offers, and a server shows a client of revision 0 no environment with parts.
+offers, and a server shows a client of revision 0 no environment with parts
+or candidates.
 
 SIZES. Messages stay under gRPC's default limit of 4 MiB. Clients split their
 requests to fit, and `Rollout` replies come in chunks.
@@ -200,8 +209,8 @@ class DescribeRequest(_message.Message):
     """Describe only this environment. Empty means all of them."""
     revision: _builtins.int
     """The revision that the client knows: 1 for this file. If it is 0, leave out
-    the environments with action_parts, and if none remains, answer with
-    INVALID_ARGUMENT and say that the client is too old.
+    the environments with action_parts or candidates, and if none remains, answer
+    with INVALID_ARGUMENT and say that the client is too old.
     """
     @_builtins.property
     def options(self) -> _containers.ScalarMap[_builtins.str, _builtins.str]:
@@ -311,6 +320,7 @@ class Environment(_message.Message):
     CHEAP_STEPS_FIELD_NUMBER: _builtins.int
     OPEN_ENDED_FIELD_NUMBER: _builtins.int
     LEFT_OUT_FIELD_NUMBER: _builtins.int
+    CANDIDATES_FIELD_NUMBER: _builtins.int
     name: _builtins.str
     about: _builtins.str
     """One sentence for people."""
@@ -346,10 +356,10 @@ class Environment(_message.Message):
     """
     @_builtins.property
     def features(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
-        """At least one. Features and signals appear in shaping expressions, so their
-        names are letters, digits and underscores, and do not start with a digit. No
-        two share a name in any letter case, and none is called `action`, `advice`,
-        `episode`, `features`, `legal` or `step`.
+        """At least one, unless there are candidates. Features and signals appear in
+        shaping expressions, so their names are letters, digits and underscores, and
+        do not start with a digit. No two share a name in any letter case, and none is
+        called `action`, `advice`, `episode`, `features`, `legal` or `step`.
         """
 
     @_builtins.property
@@ -396,6 +406,13 @@ class Environment(_message.Message):
     def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
         """Parts of an observation that are no numbers, and so no features."""
 
+    @_builtins.property
+    def candidates(self) -> _containers.RepeatedCompositeFieldContainer[Global___Feature]:
+        """Where the action is one of a list of candidates: the attributes of each, named
+        as features are. `legal` is then set, `rollout` is not, `actions` and
+        `action_parts` are empty, and no signal is called `candidates`.
+        """
+
     def __init__(
         self,
         *,
@@ -424,10 +441,11 @@ class Environment(_message.Message):
         cheap_steps: _builtins.bool = ...,
         open_ended: _builtins.bool = ...,
         left_out: _abc.Iterable[_builtins.str] | None = ...,
+        candidates: _abc.Iterable[Global___Feature] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["action_layout", b"action_layout"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "action_layout", b"action_layout", "action_parts", b"action_parts", "actions", b"actions", "cheap_steps", b"cheap_steps", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "idle_action", b"idle_action", "keys", b"keys", "left_out", b"left_out", "legal", b"legal", "max_batch", b"max_batch", "name", b"name", "open_ended", b"open_ended", "options", b"options", "rollout", b"rollout", "rollout_policies", b"rollout_policies", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["about", b"about", "action_layout", b"action_layout", "action_parts", b"action_parts", "actions", b"actions", "candidates", b"candidates", "cheap_steps", b"cheap_steps", "experts", b"experts", "extras", b"extras", "features", b"features", "first_action", b"first_action", "horizon", b"horizon", "idle_action", b"idle_action", "keys", b"keys", "left_out", b"left_out", "legal", b"legal", "max_batch", b"max_batch", "name", b"name", "open_ended", b"open_ended", "options", b"options", "rollout", b"rollout", "rollout_policies", b"rollout_policies", "score", b"score", "shapings", b"shapings", "signals", b"signals", "test_episodes", b"test_episodes", "train_episodes", b"train_episodes"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -17,6 +17,7 @@ as an Array with one row for each state reported:
   legal       (choices,)   where Environment.legal says so: 1 for each choice
                            allowed now, part after part. In a running episode,
                            every part that has choices has at least one
+  candidates  (K, attr.)   where Environment.candidates says so: see CANDIDATES
   advice      an action's  the action that the episodes' expert would take now
   scene, ...  any          anything else listed in Environment.extras
 
@@ -29,12 +30,20 @@ Environment.action_parts, where a choice is again its index: n of them are
 (n, parts), of any DType. Refuse a number beyond its bounds, and a fraction for
 a part that is not REAL.
 
+CANDIDATES. Where the action is one of a list that changes, the `candidates`
+column holds each state's list, with a row of attributes for each candidate.
+K is from 1 to 1,000, and need only be as long as the longest list of that
+reply. Shorter lists are padded with 0. `legal` then has the row shape (K,), and
+is 0 for padding. The action is an index into the list, sent as a single choice
+is. With no features, the `features` column is ignored, and may be left out.
+
 REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
 no revision has revision 0. Revision 1 added every field of Environment from
 action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
 LinearPolicies.spreads and layers.
 Protobuf ignores unknown fields, so a client sends only what a description
-offers, and a server shows a client of revision 0 no environment with parts.
+offers, and a server shows a client of revision 0 no environment with parts
+or candidates.
 
 SIZES. Messages stay under gRPC's default limit of 4 MiB. Clients split their
 requests to fit, and `Rollout` replies come in chunks.

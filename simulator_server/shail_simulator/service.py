@@ -164,7 +164,7 @@ def _for_revision_0(described: list[pb.Environment]) -> list[pb.Environment]:
 
     Nor could it go on through `Play` after an episode that is too long for `Rollout`.
     """
-    usable = [environment for environment in described if not environment.action_parts]
+    usable = [environment for environment in described if environment.actions]
     if not usable:
         raise ShailError(
             f"This client is too old for {listing(found.name for found in described)}, where an "

@@ -1,7 +1,7 @@
 """How a user declares a simulation that calls out for each decision."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from math import inf
 from typing import Any
 
@@ -20,6 +20,9 @@ class Real:
             raise ShailError(f"{self} holds no range of numbers. Give the lower bound first.")
 
 
+type Kinds = Mapping[str, type[float] | type[int] | type[bool] | Sequence[object]]
+"""For each name: float, int, bool, or a list of its categories."""
+
 type Part = Sequence[Any] | range | Real
 """A list of choices, a whole quantity, or a real one."""
 
@@ -32,6 +35,8 @@ class Simulation:
 
     - `decide(features, legal=None)` takes a value for each feature by name, and perhaps the
       actions that are allowed now. It returns an action.
+    - `decide(features, candidates=[...])` takes a dict of attributes for each candidate, and
+      returns the index of the one that it chooses.
     - `signal(name=amount, ...)` adds to the signals of the latest decision.
     - `seed` is a whole number below 2**64.
     - Further parameters whose defaults are numbers, booleans or text are the options.
@@ -39,10 +44,11 @@ class Simulation:
 
     run: Callable[..., object]
     _: KW_ONLY
-    features: Mapping[str, type[float] | type[int] | type[bool] | Sequence[object]]
-    """For each name: float, int, bool, or a list of its categories."""
-    actions: Part | Mapping[str, Part]
+    features: Kinds = field(default_factory=dict)
+    actions: Part | Mapping[str, Part] | None = None
     """One part, or several by their names. For those, `decide` returns a dict."""
+    candidates: Kinds = field(default_factory=dict)
+    """In place of `actions`: the attributes of each candidate in a list to choose from."""
     signals: Sequence[str] = ()
     legal: bool = False
     """Whether `decide` is ever told that only some actions are allowed."""

@@ -35,6 +35,7 @@ def describe(
     for found in environments:
         parts = found.action_parts
         actions = _counted(len(parts), "part") if parts else str(len(found.actions))
+        actions = "candidates" if found.candidates else actions
         grid.add_row(found.name, str(len(found.features)), actions, found.about)
     out.print(grid)
     return say("`shail describe ENV` says more.")
@@ -49,14 +50,17 @@ def _print_details(environment: Environment, options: dict[str, str]) -> None:
     if environment.left_out:
         out.print(f"Left out, since they are no numbers: {listing(environment.left_out)}")
     space = environment.action_space
-    if space.is_single_choice:
+    if environment.candidates:
+        attributes = listing((attribute.name for attribute in environment.candidates), 200)
+        out.print(f"An action is one of a list of candidates, each with: {attributes}")
+    elif space.is_single_choice:
         out.print(f"{space.logits} actions: {_values(space.parts[0])}")
     else:
         out.print(
             f"An action has {_counted(len(space.parts), 'part')}. "
             f"A policy returns it as {_form(space.native_layout)}."
         )
-    if environment.legal:
+    if environment.legal and not environment.candidates:
         say("Some choices are illegal at times.")
     if environment.open_ended:
         say(

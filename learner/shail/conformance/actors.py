@@ -38,10 +38,12 @@ class RandomActor:
 
     def act(self, moment: Moment) -> Actions:
         seeds = np.zeros_like(moment.seeds) if self.in_unison else ~moment.seeds
-        space, outputs = self.space, np.zeros((len(seeds), self.space.width))
-        outputs[:, space.logits :], spreads = usual_numbers(space)
+        space, legal = self.space, moment.columns.get("legal")
+        logits = space.logits if legal is None else legal.shape[1]
+        outputs = np.zeros((len(seeds), logits + len(space.numbers)))
+        outputs[:, logits:], spreads = usual_numbers(space)
         noise = draw_noise(space, seeds, moment.time)
-        return np.asarray(choose(space, outputs, moment.columns.get("legal"), noise, spreads))
+        return np.asarray(choose(space, outputs, legal, noise, spreads))
 
 
 @dataclass(frozen=True)

@@ -55,7 +55,9 @@ def bad_actions(trial: Trial) -> str:
 def _sound(trial: Trial) -> NDArray[Any]:
     """The action that began the first episode, in the type that a learner sends."""
     assert trial.played.actions is not None
-    return trial.played.actions[:1].astype(np.int32 if trial.environment.actions else np.float64)
+    return trial.played.actions[:1].astype(
+        np.float64 if trial.environment.action_parts else np.int32
+    )
 
 
 def _wrong_codes(part: ActionPart) -> Iterator[float]:

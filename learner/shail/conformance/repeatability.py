@@ -163,4 +163,5 @@ def _all_alike(trial: Trial, family: Seeds) -> bool:
     return bool((played.lengths == played.lengths[0]).all()) and all(
         not np.ptp(column.astype(np.float64).reshape(len(family), -1), axis=0).any()
         for column in played.columns.values()
+        if column.size
     )

@@ -29,6 +29,8 @@ def description(trial: Trial) -> str:
         if parts
         else f"{len(environment.actions)} actions"
     )
+    if environment.candidates:
+        actions = f"candidates with {len(environment.candidates)} attributes"
     return (
         f"{len(environment.features)} features, {actions}, "
         f"{len(environment.signals)} signals, batches of up to {environment.max_batch:,}"
@@ -45,9 +47,11 @@ def replies(trial: Trial) -> str:
 
 
 def features(trial: Trial) -> str:
-    declared = list(
-        zip(trial.environment.features, trial.played.columns["features"].T, strict=True)
-    )
+    environment, columns = trial.environment, trial.played.columns
+    declared = list(zip(environment.features, columns["features"].T, strict=True))
+    if environment.candidates:
+        listed = columns["candidates"][columns["legal"]]
+        declared += zip(environment.candidates, listed.T, strict=True)
     for feature, values in declared:
         codes = {"0": 0, "1": 1} if feature.kind == "BINARY" else feature.codes
         if codes and len(strays := np.setdiff1d(values, list(codes.values()))):

@@ -11,7 +11,7 @@ from shail.conformance.actors import RandomActor
 from shail.simulation.actors import Actor
 from shail.simulation.simulator import Simulator
 from shail.simulation.stepping import play_batches
-from shail_protocol.episodes import Episodes, Rollouts, Seeds
+from shail_protocol.episodes import Episodes, Rollouts, Seeds, stacked
 from shail_protocol.watchdog import Tick, no_tick
 
 _SECONDS_PER_TRIAL = 2
@@ -89,6 +89,8 @@ def difference(one: Rollouts, other: Rollouts) -> str | None:
     ):
         if ours is None or theirs is None:
             continue
+        if ours.shape[1:] != theirs.shape[1:]:  # Lists may be padded to any length.
+            ours, theirs = np.split(stacked([ours, theirs]), [len(ours)])
         if len(places := np.argwhere(~np.isclose(ours, theirs, rtol=1e-5, atol=1e-7))):
             at = tuple(places[0])
             return f"{name}{places[0].tolist()} was {ours[at]:g} and then {theirs[at]:g}"

@@ -164,7 +164,9 @@ class Simulator:
         )
 
     def _numbers_in_row(self, columns: Sequence[str]) -> int:
-        return len(self.environment.features) + self.environment.action_space.width + len(columns)
+        environment = self.environment
+        state = len(environment.features) + environment.most_candidate_numbers
+        return state + environment.action_space.width + len(columns)
 
 
 def _cut_short(environment: Environment, horizon: int, client: Client) -> Environment:

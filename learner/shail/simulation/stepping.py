@@ -10,7 +10,16 @@ import numpy as np
 from shail.simulation.actors import Actor, Moment
 from shail_protocol.client import Client
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, Actions, Columns, Episodes, Integers, Report, Rollouts
+from shail_protocol.episodes import (
+    RUNNING,
+    Actions,
+    Columns,
+    Episodes,
+    Integers,
+    Report,
+    Rollouts,
+    stacked,
+)
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.retries import Patience
 from shail_protocol.watchdog import Tick
@@ -74,7 +83,7 @@ class Spread:
         counts = (int(np.count_nonzero(report.endings == RUNNING)) for report in reports)
         self._running = {s: count for s, count in zip(streams, counts, strict=True) if count}
         columns = {
-            name: np.concatenate([report.columns[name] for report in reports])
+            name: stacked([report.columns[name] for report in reports])
             for name in reports[0].columns
         }
         return Report(columns, np.concatenate([report.endings for report in reports]))
@@ -113,5 +122,5 @@ def play_out(
 
     owners, taken, reports = zip(*history, strict=True)
     order = np.argsort(np.concatenate(owners), kind="stable")
-    columns = {name: np.concatenate([r[name] for r in reports])[order] for name in episodes.columns}
+    columns = {name: stacked([r[name] for r in reports])[order] for name in episodes.columns}
     return Rollouts(lengths, endings, columns, np.concatenate(taken)[order[order >= count]])

@@ -5,8 +5,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shail_protocol.actions import MOST_PARTS, ActionPart, ActionSpace
-from shail_protocol.errors import LimitError
+from shail_protocol.actions import (
+    CANDIDATE_PLACES,
+    MOST_CANDIDATES,
+    MOST_PARTS,
+    ActionPart,
+    ActionSpace,
+)
+from shail_protocol.errors import LimitError, UserCodeError
 
 MOST_CHOICES = 100_000
 
@@ -40,8 +46,17 @@ def require_few_parts(count: int) -> None:
         )
 
 
+def require_sound_list(candidates: int) -> None:
+    if not 0 < candidates <= MOST_CANDIDATES:
+        raise UserCodeError(
+            f"A decision has {candidates:,} candidates. Give 1 to {MOST_CANDIDATES:,}."
+        )
+
+
 def action_fields(space: ActionSpace) -> dict[str, Any]:
     """The keywords of an `Environment` that has these actions."""
+    if space is CANDIDATE_PLACES:
+        return {}
     if space.is_single_choice:
         return {"actions": space.parts[0].choices, "first_action": space.parts[0].first}
     return {"action_parts": space.parts, "action_layout": space.layout}

@@ -6,15 +6,31 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from shail_protocol.actions import ActionLayout, ActionPart, ActionSpace
+from shail_protocol.actions import CANDIDATE_PLACES, ActionLayout, ActionPart, ActionSpace
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 from shail_simulator.adapters.action_parts import quantity, require_few_parts
 from shail_simulator.simulation import Real, Simulation
 
 
+def declared_actions(simulation: Simulation) -> DeclaredActions | CandidatePlaces:
+    if bool(simulation.candidates) == (simulation.actions is not None):
+        raise ShailError("Give a Simulation either actions or candidates, and only one of them.")
+    return CandidatePlaces() if simulation.candidates else DeclaredActions(simulation)
+
+
+class CandidatePlaces:
+    space = CANDIDATE_PLACES
+
+    def native(self, codes: Any) -> int:
+        return int(codes)
+
+    def mask(self, legal: Any) -> NDArray[np.bool_]:
+        raise UserCodeError("decide got legal actions. Give only the legal candidates instead.")
+
+
 class DeclaredActions:
     def __init__(self, simulation: Simulation) -> None:
-        actions = simulation.actions
+        actions: Any = simulation.actions
         self._keyed = isinstance(actions, Mapping)
         if isinstance(actions, range) and simulation.legal:
             actions = list(actions)  # Only a choice can be illegal.

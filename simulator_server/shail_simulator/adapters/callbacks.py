@@ -15,12 +15,18 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED
 from shail_protocol.errors import ShailError, UserCodeError, listing
 from shail_protocol.plugins import blamed_on, load_code
-from shail_simulator.adapters.action_parts import action_fields
-from shail_simulator.adapters.callback_actions import DeclaredActions, require_among
+from shail_simulator.adapters.action_parts import action_fields, require_sound_list
+from shail_simulator.adapters.callback_actions import (
+    CandidatePlaces,
+    DeclaredActions,
+    declared_actions,
+    require_among,
+)
 from shail_simulator.adapters.options import builder, without_values
 from shail_simulator.adapters.single import Single, UnpooledWorld, discard, horizon_fields
 from shail_simulator.adapters.trial import State, Trial
@@ -43,8 +49,8 @@ def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builde
     with blamed_on(name):
         defaults = _option_defaults(simulation.run)
         require_known(operator_options, defaults)
-        actions = DeclaredActions(simulation)
-        environment = _describe(name, simulation, actions, _shown(defaults, operator_options))
+        actions = declared_actions(simulation)
+        environment = _describe(name, simulation, actions.space, _shown(defaults, operator_options))
 
     def build(texts: Mapping[str, str]) -> World:
         given = {key: text for key, text in texts.items() if text != str(defaults[key])}
@@ -95,7 +101,7 @@ def _option_defaults(run: Callable[..., object]) -> dict[str, Any]:
 
 
 def _describe(
-    name: str, simulation: Simulation, actions: DeclaredActions, options: tuple[Option, ...]
+    name: str, simulation: Simulation, space: ActionSpace, options: tuple[Option, ...]
 ) -> Environment:
     hidden = simulation.score if simulation.score != simulation.shaping else None
     return Environment(
@@ -103,13 +109,14 @@ def _describe(
         about=(getdoc(simulation.run) or "").partition("\n")[0],
         features=tuple(_feature(*declared) for declared in simulation.features.items()),
         signals=tuple(Signal(signal, score_only=signal == hidden) for signal in simulation.signals),
-        **action_fields(actions.space),
+        candidates=tuple(_feature(*declared) for declared in simulation.candidates.items()),
+        **action_fields(space),
         **horizon_fields(simulation.horizon),
         max_batch=simulation.max_batch,
         options=options,
         shapings=(Shaping("default", simulation.shaping),) if simulation.shaping else (),
         score=simulation.score,
-        legal=simulation.legal,
+        legal=simulation.legal or bool(simulation.candidates),
     )
 
 
@@ -132,11 +139,15 @@ class Episode:
     """A simulation, as a `Single`."""
 
     def __init__(
-        self, run: Callable[..., object], environment: Environment, actions: DeclaredActions
+        self,
+        run: Callable[..., object],
+        environment: Environment,
+        actions: DeclaredActions | CandidatePlaces,
     ) -> None:
         self._run, self._environment, self._actions = run, environment, actions
         self._all_legal = np.ones(actions.space.logits, bool)
         self._codes = {feature.name: feature.codes for feature in environment.features}
+        self._attribute_codes = {each.name: each.codes for each in environment.candidates}
         self._thread: Thread | None = None
 
     # The batch's side.
@@ -194,8 +205,11 @@ class Episode:
         except BaseException as error:
             self._pauses.put(error)
 
-    def _decide(self, features: Mapping[str, Any], legal: Any = None) -> Any:
-        self._row |= {"features": self._numbers(features), "legal": self._mask(legal)}
+    def _decide(
+        self, features: Mapping[str, Any] = {}, legal: Any = None, *, candidates: Any = None
+    ) -> Any:
+        self._row |= {"features": _numbers("decide", features, self._codes)}
+        self._row |= {"legal": self._mask(legal)} | self._listed(candidates)
         self._pauses.put(RUNNING)
         if (choice := self._choices.get()) is None:
             self._choices.put(None)  # For a simulation that catches everything and asks again.
@@ -205,23 +219,19 @@ class Episode:
     def _signal(self, **amounts: float) -> None:
         for name, amount in amounts.items():
             require_among("signal", name, self._environment.signal_names)
-            self._row[name] += self._number(name, amount)
+            self._row[name] += _number(name, amount, {})
 
-    def _numbers(self, features: Mapping[str, Any]) -> list[float]:
-        if not isinstance(features, Mapping) or features.keys() != self._codes.keys():
-            raise UserCodeError(
-                f"decide got {features!r:.300}. Give a dict of exactly: {listing(self._codes)}."
-            )
-        return [self._number(name, features[name]) for name in self._codes]
-
-    def _number(self, name: str, value: Any) -> float:
-        if codes := self._codes.get(name):
-            require_among(f"category of {name}", str(value), codes)
-            return codes[str(value)]
-        try:
-            return float(value)
-        except TypeError, ValueError:
-            raise UserCodeError(f"{name} is {value!r:.100}. Give a number.") from None
+    def _listed(self, candidates: Any) -> dict[str, Any]:
+        """The columns that hold them."""
+        if not self._attribute_codes:
+            if candidates is not None:
+                raise UserCodeError("decide got candidates. Declare Simulation(candidates={...}).")
+            return {}
+        if isinstance(candidates, Mapping) or not isinstance(candidates, Iterable):
+            raise UserCodeError(f"decide got {candidates!r:.100} for candidates. Give a list.")
+        rows = [_numbers("A candidate", each, self._attribute_codes) for each in candidates]
+        require_sound_list(len(rows))
+        return {"candidates": np.array(rows, np.float64), "legal": np.ones(len(rows), bool)}
 
     def _mask(self, legal: Any) -> Any:
         if legal is None:
@@ -229,3 +239,21 @@ class Episode:
         if not self._environment.legal:
             raise UserCodeError("decide got legal actions. Declare Simulation(legal=True).")
         return self._actions.mask(legal)
+
+
+def _numbers(who: str, values: Any, codes: Mapping[str, Mapping[str, int]]) -> list[float]:
+    if not isinstance(values, Mapping) or values.keys() != codes.keys():
+        raise UserCodeError(
+            f"{who} got {values!r:.300}. Give a dict of exactly: {listing(codes) or 'nothing'}."
+        )
+    return [_number(name, values[name], categories) for name, categories in codes.items()]
+
+
+def _number(name: str, value: Any, categories: Mapping[str, int]) -> float:
+    if categories:
+        require_among(f"category of {name}", str(value), categories)
+        return categories[str(value)]
+    try:
+        return float(value)
+    except TypeError, ValueError:
+        raise UserCodeError(f"{name} is {value!r:.100}. Give a number.") from None

@@ -10,6 +10,7 @@ import gymnasium
 import numpy as np
 from msgspec import structs
 
+from shail_protocol.actions import CANDIDATE_PLACES
 from shail_protocol.environment import Environment, Option, Shaping, Signal
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on, load_module
@@ -70,16 +71,21 @@ def _world(name: str, recipe: Recipe, options: tuple[Option, ...]) -> World:
     world = SingleWorld(
         environment, make, extra_bytes, idle, not may_interleave, trial.slowest_call
     )
-    vector = may_interleave and is_bare and vector_world(world, recipe, trial)
+    vector = (
+        may_interleave and is_bare and not single.candidates and vector_world(world, recipe, trial)
+    )
     return vector or rolling_world(world, trial.seconds_a_step) or world
 
 
 def _describe(
     name: str, recipe: Recipe, single: GymSingle, options: tuple[Option, ...]
 ) -> tuple[Environment, Trial]:
-    env, namer = single.env, Namer("reward", "frame")
-    features = gym_spaces.features_of(env.observation_space, namer)
-    actions = gym_spaces.actions_of(env.action_space, namer)
+    env, candidates = single.env, single.candidates
+    namer = Namer("reward", "frame", *(["candidates"] if candidates else []))
+    is_stateless = candidates and not candidates.state_space.spaces
+    features = () if is_stateless else gym_spaces.features_of(single.state_space, namer)
+    actions = CANDIDATE_PLACES if candidates else gym_spaces.actions_of(env.action_space, namer)
+    attributes = candidates.attributes(namer) if candidates else ()
     horizon = horizon_fields(gym_wrappers.time_limit(env))
     trial = Trial(single, actions, horizon["horizon"], GymSingle.look)
     if unread := single.reset_options.unread:
@@ -108,7 +114,8 @@ def _describe(
         options=options,
         shapings=(Shaping("reward", "reward"),),
         score="reward",
-        legal=single.gave_mask,
+        legal=single.gave_mask or bool(candidates),
+        candidates=attributes,
         left_out=gym_spaces.left_out(env.observation_space),
     )
     return environment, trial

@@ -7,6 +7,7 @@ import numpy as np
 
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
 from shail_simulator.adapters import gym_info, gym_spaces
+from shail_simulator.adapters.gym_candidates import GymCandidates, has_candidates
 from shail_simulator.adapters.gym_masks import MaskFinder
 from shail_simulator.adapters.gym_recipe import Recipe, Watched
 from shail_simulator.adapters.gym_wrappers import Env
@@ -22,7 +23,10 @@ class GymSingle:
         self._recipe, self.env = recipe, recipe.make() if env is None else env
         self.actions = gym_spaces.actions_of(self.env.action_space, Namer())
         self._decode = gym_spaces.decoder(self.env.action_space, self.actions)
-        self._flatten = gym_spaces.flattener(self.env.observation_space)
+        both = self.env.observation_space, self.env.action_space
+        self.candidates = GymCandidates(*both) if has_candidates(*both) else None
+        self.state_space = self.candidates.state_space if self.candidates else both[0]
+        self._flatten = gym_spaces.flattener(self.state_space)
         self._masks = MaskFinder(self.env, self.actions)
         self.gave_mask = False
 
@@ -51,7 +55,10 @@ class GymSingle:
             case "legal":
                 mask = self._masks.find(self._observation, self._info, self._ending != RUNNING)
                 self.gave_mask |= mask is not None
-                return np.ones(self.actions.logits, bool) if mask is None else mask
+                mask = np.ones(self.actions.logits, bool) if mask is None else mask
+                return self.candidates.trimmed(mask) if self.candidates else mask
+            case "candidates" if self.candidates:
+                return self.candidates.read(self._observation, self.read("legal"))
             case "frame":
                 frame = np.asarray(self.env.render())
                 stride = -(-max(frame.shape[:2]) // WIDEST_FRAME)
@@ -60,7 +67,8 @@ class GymSingle:
 
     def look(self) -> State:
         """For a trial. The numbers in a step's `info` go by their paths."""
-        shown = {name: np.array(self.read(name), float) for name in ("features", "reward", "legal")}
+        names = ["features", "reward", "legal"] + ["candidates"] * bool(self.candidates)
+        shown = {name: np.array(self.read(name), float) for name in names}
         numbers = gym_info.numbers_in(self._info) if self._has_stepped else ()
         return dict([*shown.items(), *numbers])
 

@@ -64,7 +64,7 @@ def features_of(space: Space[Any], namer: Namer) -> tuple[Feature, ...]:
             f"The observations make {inputs:,} inputs, over the limit of {MOST_INPUTS:,}. "
             "Wrap the environment so that it gives fewer."
         )
-    numbers = [(leaf, fields) for leaf in numeric for fields in _feature_fields(leaf.space)]
+    numbers = [(leaf, fields) for leaf in numeric for fields in feature_fields(leaf.space)]
     aliases = [namer.name(f"obs{index}", "") for index in range(len(numbers))]
     texts = numbered([leaf.stem for leaf, _ in numbers])
     features = []
@@ -84,6 +84,8 @@ def flattener(space: Space[Any]) -> Callable[[Any], Any] | None:
     if not isinstance(space, spaces.Tuple | spaces.Dict):
         return None
     paths = [leaf.path for leaf in leaves(space) if leaf.is_numeric]
+    if not paths:
+        return lambda found: np.zeros(0)
     return lambda found: np.concatenate(
         [reduce(getitem, path, found) for path in paths], axis=None, dtype=np.float64
     )
@@ -138,7 +140,7 @@ def _part_makers(space: Any) -> list[Callable[[str], ActionPart]]:
     return [partial(action_parts.numbered_choice, values=values) for values in _ranges(space)]
 
 
-def _feature_fields(space: Any) -> list[dict[str, Any]]:
+def feature_fields(space: Any) -> list[dict[str, Any]]:
     """For each number of a leaf: the keywords of its `Feature`."""
     if isinstance(space, spaces.Box):
         bound = partial(action_parts.bound, dtype=np.dtype(space.dtype))

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import RUNNING, TRUNCATED, Actions, Columns, Episodes, Report
+from shail_protocol.episodes import RUNNING, TRUNCATED, Actions, Columns, Episodes, Report, stacked
 from shail_protocol.errors import UserCodeError
 from shail_protocol.plugins import blamed_on
 from shail_simulator.adapters.seeding import seed_global_generators
@@ -61,6 +61,7 @@ class SingleWorld:
         sizes = {
             "features": 8 * len(environment.features),
             "legal": environment.action_space.logits,
+            "candidates": 8 * environment.most_candidate_numbers or 8,
         }
         return sum((sizes | dict(self.extra_bytes)).get(name, 8) for name in columns)
 
@@ -131,9 +132,11 @@ class SingleBatch:
 
 def checked_column(environment: Environment, name: str, rows: Any, time: int) -> np.ndarray:
     """The rows as an array, unless they have the wrong width or are not finite."""
+    if environment.candidates and name in ("candidates", "legal"):
+        rows = stacked([row[None] for row in rows])
     column = np.asarray(rows, np.uint8 if name in ("legal", "frame", "advice") else np.float64)
     if name == "features":
-        column = column.reshape(len(column), -1)
+        column = column.reshape(len(column), column[0].size)
         if column.shape[1] != len(environment.features):
             raise UserCodeError(
                 f"{environment.name} gave {column.shape[1]} features by step {time}. "

@@ -37,7 +37,7 @@ def rolling_world(singles: SingleWorld, seconds_a_step: float) -> RollingWorld |
     With no time limit that shows only in play, and a longer episode is then left to `Play`.
     """
     environment = singles.environment
-    if seconds_a_step >= QUICK_SECONDS or environment.extras:
+    if seconds_a_step >= QUICK_SECONDS or environment.extras or environment.candidates:
         return None
     offered = structs.replace(environment, rollout=True, rollout_policies=("network",))
     in_time = int(REPLY_SECONDS / 4 / max(seconds_a_step, 1e-6))

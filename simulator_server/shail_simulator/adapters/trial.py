@@ -26,7 +26,7 @@ STEPS = 25
 type State = dict[Hashable, Any]
 """Copies of all that a simulator shows, with "features" and "legal" among them."""
 
-_COURSE = frozenset({"features", "legal", "reward", "ending"})
+_COURSE = frozenset({"features", "legal", "candidates", "reward", "ending"})
 """Where these differ it is another episode. Anything else may be a clock."""
 
 
