@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.common.storage import PathLike, refuse_to_overwrite, write_csv
+from shail.data.candidates import Lists
 from shail.data.merging import merged
 from shail.data.nested import Nesting, as_array
 from shail.data.origins import Origins
-from shail.data.vocabulary import Categories, checked_actions, vocabulary_of
+from shail.data.vocabulary import Categories, checked_actions, checked_features
 from shail.data.writing import is_whole, table_rows
 from shail_protocol.actions import ActionSpace
-from shail_protocol.environment import Environment
-from shail_protocol.episodes import Floats, Integers
+from shail_protocol.environment import Environment, Feature
+from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError, listing
 
 MOST_PAIRS = 10**7
@@ -40,6 +41,8 @@ class Demonstrations:
     actions: their values: (pairs,) for a single choice, and else (pairs, parts).
     episodes: (pairs,), a label for each pair's episode. By default there is one episode.
     legal: (pairs, choices), which choices were allowed. By default all were.
+    candidates: for each pair a list of them, or (pairs, longest list, attributes) with `legal`.
+        An action is then the index of the one that was chosen.
     expert: the name or the function of the simulated expert that acted, if one did.
     sim: with it, categories and choices may be given by name, and observations and actions as
         the simulator has them, such as dicts or tuples.
@@ -48,6 +51,9 @@ class Demonstrations:
     columns: ColumnMappings = ()
     """How the tables that the pairs came from were read, so that more can be read alike."""
 
+    lists: Lists | None = None
+    """The candidates, without padding."""
+
     def __init__(
         self,
         features: Any,
@@ -55,6 +61,7 @@ class Demonstrations:
         episodes: ArrayLike | None = None,
         *,
         legal: ArrayLike | None = None,
+        candidates: Any = None,
         expert: str | Callable[..., Any] | None = None,
         sim: HasEnvironment | None = None,
         origins: Origins | None = None,
@@ -75,8 +82,11 @@ class Demonstrations:
         self.episodes = labels if labels.dtype.kind in "iu" else number_episodes(labels)
         self.expert = expert
         self.origins = origins or Origins.within("pair", np.arange(count))
+        if candidates is not None:
+            self._take(candidates, count, sim.environment.candidates if sim else ())
         if sim:
-            states = self._decoded(states, sim.environment)
+            self._require_width(states, sim.environment)
+            states = checked_features(sim.environment.features, states, self.origin)
             values = checked_actions(sim.environment.action_space, values, self.origin)
         elif values.shape[1:] == (1,) and values.dtype.kind != "f":
             values = values[:, 0]
@@ -84,6 +94,11 @@ class Demonstrations:
         self.actions: NDArray[Any] = _finite("actions", values)
         if values.ndim == 1 and is_whole(self.actions):
             self.actions = self.actions.astype(np.int64)
+
+    @property
+    def candidates(self) -> Floats | None:
+        """(pairs, longest list, attributes), with zeros where `legal` is false."""
+        return None if self.lists is None else self.lists.padded()
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -97,9 +112,19 @@ class Demonstrations:
         some.features, some.actions = self.features[rows], self.actions[rows]
         some.episodes, some.origins = self.episodes[rows], self.origins[rows]
         some.legal = None if self.legal is None else self.legal[rows]
+        if self.lists is not None:
+            some.lists = self.lists[rows]
+            some.legal = some.lists.legal
         if not len(some):
             raise ShailError("The demonstrations hold no steps. Give at least one pair.")
         return some
+
+    def without(self, unwanted: Flags) -> Demonstrations:
+        """The other pairs. An episode ends at each gap, since no step leads across one."""
+        rest = self[~unwanted]
+        starts = episode_starts(self.episodes) | np.roll(unwanted, 1)
+        rest.episodes = starts[~unwanted].cumsum() - 1
+        return rest
 
     def codes(self, space: ActionSpace) -> NDArray[Any]:
         """The actions with each choice as its index: (pairs, *space.shape)."""
@@ -112,7 +137,10 @@ class Demonstrations:
     @staticmethod
     def join(parts: Sequence[Demonstrations]) -> Demonstrations:
         """All the pairs, one set after another, with episodes numbered afresh and kept apart."""
-        masks = [part.legal for part in parts if part.legal is not None]
+        lists = [part.lists for part in parts if part.lists is not None]
+        if 0 < len(lists) < len(parts):
+            raise ShailError("Only some of these demonstrations have candidates. Give all theirs.")
+        masks = [p.legal if p.lists is None else p.lists.rows for p in parts if p.legal is not None]
         actions = [as_rows(part.actions) for part in parts]
         for arrays in [part.features for part in parts], actions, masks:
             if len(widths := {array.shape[1] for array in arrays}) > 1:
@@ -124,7 +152,8 @@ class Demonstrations:
             np.concatenate([part.features for part in parts]),
             np.concatenate(actions).reshape(-1, *parts[0].actions.shape[1:]),
             np.concatenate([episode_starts(part.episodes) for part in parts]).cumsum() - 1,
-            legal=join_masks([part.legal for part in parts], [len(part) for part in parts]),
+            legal=None if lists else join_masks([p.legal for p in parts], list(map(len, parts))),
+            candidates=Lists.join(lists) if lists else None,
             expert=parts[0].expert if all(p.expert == parts[0].expert for p in parts) else None,
             origins=Origins.join([part.origins for part in parts]),
         )
@@ -142,7 +171,10 @@ class Demonstrations:
             return self
         both = Demonstrations.join([self, more])
         actions = as_rows(both.actions)
-        rows, starts = merged(both.features, actions, episode_starts(both.episodes), len(self))
+        states = both.features
+        if both.lists is not None:
+            states = np.column_stack([states, both.lists.fingerprints()])
+        rows, starts = merged(states, actions, episode_starts(both.episodes), len(self))
         result = both[rows]
         result.episodes = starts.cumsum() - 1
         if len(result) == len(more):
@@ -178,7 +210,9 @@ class Demonstrations:
                 Categories(feature).numbers(column, self.origin)
         space = environment.action_space
         codes = self.codes(space)
-        if self.legal is None:
+        if self.lists is not None or environment.candidates:
+            self._require_candidates(codes, environment)
+        if self.legal is None or self.lists is not None:
             return
         if self.legal.shape[1] != space.logits:
             raise ShailError(
@@ -202,6 +236,35 @@ class Demonstrations:
         refuse_to_overwrite(Path(path), force)
         write_csv(Path(path), table_rows(self, environment))
 
+    def _take(self, candidates: Any, count: int, attributes: Sequence[Feature]) -> None:
+        is_ready = isinstance(candidates, Lists)
+        if not is_ready and len(candidates) != count:
+            raise ShailError(
+                f"{len(candidates)} lists of candidates for {count} pairs. Give one for each."
+            )
+        lists = candidates if is_ready else Lists.of(candidates, self.legal, attributes)
+        if attributes:
+            lists = lists.checked(attributes, self.origin)
+        self.lists, self.legal = Lists(_finite("candidates", lists.rows), lists.legal), lists.legal
+
+    def _require_candidates(self, chosen: Integers, environment: Environment) -> None:
+        if self.lists is None or not environment.candidates:
+            have, has = ("no ", "") if self.lists is None else ("", "no ")
+            raise ShailError(
+                f"The demonstrations have {have}candidates, and {environment.name} offers "
+                f"{has}candidates. Use the environment that they were recorded in."
+            )
+        legal = self.lists.checked(environment.candidates, self.origin).legal
+        last = legal.shape[1] - 1
+        if not (
+            listed := legal[np.arange(len(self)), chosen.clip(max=last)] & (chosen <= last)
+        ).all():
+            pair = int(listed.argmin())
+            raise ShailError(
+                f"{self.origin(pair)} chose candidate {chosen[pair]}, which is not among its "
+                f"{legal[pair].sum()}. Give its index in the list, from 0."
+            )
+
     def _require_width(self, states: NDArray[Any], environment: Environment) -> None:
         if states.shape[1] != len(environment.features):
             raise ShailError(
@@ -209,17 +272,6 @@ class Demonstrations:
                 f"{environment.name} has {len(environment.features)}: "
                 f"{listing(environment.feature_names)}. Give exactly those."
             )
-
-    def _decoded(self, states: NDArray[Any], environment: Environment) -> Floats:
-        self._require_width(states, environment)
-
-        def place(name: str) -> Callable[[int], str]:
-            return lambda pair: f"{self.origin(pair)}, feature {name}"
-
-        numbers = np.empty(states.shape)
-        for at, feature in enumerate(environment.features):
-            numbers[:, at] = vocabulary_of(feature).numbers(states[:, at], place(feature.name))
-        return numbers
 
 
 def number_episodes(labels: NDArray[Any]) -> Integers:
@@ -248,7 +300,8 @@ def as_rows(array: NDArray[Any]) -> NDArray[Any]:
 
 
 def _unnested(features: Any, actions: Any, environment: Environment) -> list[NDArray[Any]]:
-    states = Nesting.of_features(environment.features).array(features)
+    nesting = Nesting.of_features(environment.features)
+    states = nesting.array(features) if environment.features else np.empty((len(features), 0))
     values = Nesting.of_actions(environment.action_space).array(actions)
     return [as_rows(array) if array.ndim > 2 else array for array in (states, values)]
 

@@ -187,6 +187,28 @@ def vocabulary_of(column: Feature | ActionPart) -> Vocabulary:
     return Categories(column) if column.categories else Vocabulary()
 
 
+def checked_features(
+    features: Sequence[Feature],
+    states: NDArray[Any],
+    place: Callable[[int], str],
+    kind: str = "feature",
+) -> Floats:
+    """Numbers (n, d), from n rows of names or numbers. `place` says where one is."""
+    if states.shape[1] != len(features):
+        raise ShailError(
+            f"{place(0)} has {states.shape[1]} {kind}s, and the simulator has {len(features)}: "
+            f"{listing(feature.name for feature in features)}. Give exactly those."
+        )
+
+    def place_of(name: str) -> Callable[[int], str]:
+        return lambda row: f"{place(row)}, {kind} {name}"
+
+    numbers = np.empty(states.shape)
+    for at, feature in enumerate(features):
+        numbers[:, at] = vocabulary_of(feature).numbers(states[:, at], place_of(feature.name))
+    return numbers
+
+
 def checked_actions(
     space: ActionSpace, actions: NDArray[Any], place: Callable[[int], str]
 ) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from shail.data.candidates import Lists
 from shail.data.vocabulary import as_text
 from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment, Feature
@@ -20,6 +21,7 @@ class Pairs(Protocol):
     features: Floats
     episodes: NDArray[Any]
     legal: NDArray[Any] | None
+    lists: Lists | None
 
     def codes(self, space: ActionSpace) -> NDArray[Any]: ...
 
@@ -27,6 +29,9 @@ class Pairs(Protocol):
 def table_rows(demos: Pairs, environment: Environment) -> Iterator[Sequence[Any]]:
     """The header, and then the pairs, which are converted a block at a time to save memory."""
     space = environment.action_space
+    if demos.lists is not None:
+        yield from _candidate_rows(demos, demos.lists, environment)
+        return
     legal = [] if demos.legal is None else [names[0] for names in legal_names(space)]
     yield ["episode", *environment.feature_names, *space.names, *legal]
     values = space.columns(space.values(demos.codes(space)))
@@ -36,6 +41,22 @@ def table_rows(demos: Pairs, environment: Environment) -> Iterator[Sequence[Any]
         actions = map(_plain, values[block].T)
         masks = [] if demos.legal is None else demos.legal[block].T.astype(int).tolist()
         yield from zip(demos.episodes[block].tolist(), *states, *actions, *masks, strict=True)
+
+
+def _candidate_rows(
+    demos: Pairs, lists: Lists, environment: Environment
+) -> Iterator[Sequence[Any]]:
+    columns = [*environment.features, *environment.candidates]
+    yield ["episode", "decision", *(column.name for column in columns), "chosen"]
+    owners, places = np.nonzero(lists.legal)
+    chosen = (places == demos.codes(environment.action_space)[owners]).astype(int)
+    for start in range(0, len(owners), ROWS_AT_ONCE):
+        block = slice(start, start + ROWS_AT_ONCE)
+        pairs = owners[block]
+        values = np.hstack([demos.features[pairs], lists.rows[block]])
+        labels = demos.episodes[pairs].tolist(), pairs.tolist()
+        cells = map(_cells, columns, values.T, strict=True)
+        yield from zip(*labels, *cells, chosen[block].tolist(), strict=True)
 
 
 def legal_names(space: ActionSpace) -> list[tuple[str, str]]:

@@ -33,7 +33,7 @@ LEAST_PAIRS = 10
 def require_same_units(sim: Simulator, sets: Iterable[Demonstrations | None], seed: int) -> int:
     """Each file is judged by itself. Returns the steps that it took, which is mostly none."""
     steps = 0
-    for demos in (demos for demos in sets if demos and not demos.expert):
+    for demos in (demos for demos in sets if demos and demos.features.size and not demos.expert):
         probe = _Probe(sim, demos, seed)
         for source, pairs in _files(demos):
             for feature, shown, theirs in _Log(demos[pairs], probe, sim.environment).misfits():
@@ -256,9 +256,13 @@ class _Probe:
         space = environment.action_space
         with self._sim.play() as stream:
             report = stream.reset(self._sim.episodes(self._series.take(1), environment.observed))
-            for wish in space.one_hot(script):
+            for wish in script[:, None]:
                 yield report.columns["features"].astype(np.float64)
-                report = stream.step(choose(space, wish[None], report.columns.get("legal")))
+                legal = report.columns.get("legal")
+                if environment.candidates:  # The teacher's places mean nothing in other lists.
+                    report = stream.step(report.columns["legal"].argmax(axis=1))
+                else:
+                    report = stream.step(choose(space, space.one_hot(wish), legal))
                 self.steps += 1
                 if report.endings[0] != RUNNING:
                     break
