@@ -12,7 +12,13 @@ from rich.text import Text
 from shail.common.formatting import counted, estimate, number
 from shail.common.storage import to_json
 from shail.common.text import printable
-from shail.runs.figures import agreement_rows, detail_rows
+from shail.runs.figures import (
+    agreement_rows,
+    detail_rows,
+    difference_rows,
+    safety_notes,
+    safety_rows,
+)
 from shail.runs.results import Result, caveats_of
 
 MOST_DETAILS = 12
@@ -56,13 +62,19 @@ def print_results(results: Mapping[str, Result]) -> None:
     }
     for label, cell in rows.items():
         grid.add_row(label, *map(cell, results.values()))
-    figures, details = agreement_rows(results.values()), detail_rows(results.values())
-    for label, cells in (figures | details if len(details) <= MOST_DETAILS else figures).items():
+    columns, details = results.values(), detail_rows(results.values())
+    figures = difference_rows(columns) | agreement_rows(columns)
+    figures |= details if len(details) <= MOST_DETAILS else {}
+    for label, cells in (figures | safety_rows(columns)).items():
         grid.add_row(label, *cells)
-    out.print(grid)
+    wanted = out.measure(grid, options=out.options.update_width(10**4)).maximum
+    grid.width = wanted if wanted > out.width else None  # No figure is ever cut short.
+    out.print(grid, crop=False)
     if episodes := max(result.episodes for result in results.values()):
         same = "the same " * (len(results) > 1)
         say(f"Measured on {same}{counted(episodes, 'episode')}; ± is a 95% confidence interval.")
+        if notes := list(safety_notes(columns)):
+            say(" ".join(notes))
     else:
         say("Measured on 0 episodes.")
     for caveat in caveats_of(results):

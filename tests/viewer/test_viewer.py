@@ -176,10 +176,10 @@ def test_keys_and_mouse(driving_run):
     app.advance(1)
     assert press(pygame.K_RIGHT, pygame.K_RIGHT, pygame.K_LEFT) == (0, 31)
     assert press(pygame.K_LEFT, mod=pygame.KMOD_LSHIFT) == (0, 21)
-    assert press(pygame.K_p) == (7, 0)
+    assert press(pygame.K_p) == (len(driving_run.replays["policy"].numbers) - 1, 0)
     assert press(pygame.K_n, pygame.K_n, pygame.K_END) == (1, 200)
-    scores = driving_run.replays["policy"].rewards["score"].reshape(8, 200).sum(axis=1)
-    assert press(pygame.K_w) == (scores.argmin(), 0)
+    worst, _ = press(pygame.K_w)
+    assert playback.number == driving_run.summary.results["policy"].worst["score"].episode
 
     app.draw(surface)
     line = Screen(surface, playback, keys=True).timeline
@@ -192,7 +192,7 @@ def test_keys_and_mouse(driving_run):
     press(pygame.K_SPACE)
     for _ in range(3):
         app.advance(1)
-    assert playback.episode == (scores.argmin() + 1) % 8
+    assert playback.episode == (worst + 1) % playback.episodes
 
 
 def test_several_runs_are_compared(folder, driving_run, cartpole_run, tmp_path):

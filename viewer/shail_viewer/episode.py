@@ -24,6 +24,8 @@ class Episode:
     rewards: Mapping[str, Floats] = field(default_factory=dict)
     scale: Scale | None = None
     """Shared by the episodes that are shown side by side."""
+    number: int = 1
+    """Among the episodes that were measured."""
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -82,6 +84,7 @@ def episodes_of(replay: Replay) -> list[Episode]:
                 rollouts.actions[steps],
                 int(rollouts.endings[index]),
                 {name: values[steps] for name, values in replay.rewards.items()},
+                number=replay.numbers[index],
             )
         )
-    return episodes
+    return sorted(episodes, key=lambda episode: episode.number)

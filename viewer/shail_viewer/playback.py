@@ -22,9 +22,17 @@ class Playback:
     _rested: float = 0
 
     @property
+    def numbers(self) -> list[int]:
+        """Of the kept episodes, among those that were measured."""
+        return [episode.number for episode in self.players.all[0].episodes]
+
+    @property
+    def number(self) -> int:
+        return self.numbers[self.episode]
+
+    @property
     def episodes(self) -> int:
-        """How many episodes every player has."""
-        return min(len(player.episodes) for player in self.players.all)
+        return len(self.numbers)
 
     @property
     def length(self) -> int:
@@ -49,11 +57,9 @@ class Playback:
 
     def choose(self, episode: str) -> None:
         """Go to the episode that a user names: its number from 1, or `worst`."""
-        choices = {str(index + 1): index for index in range(self.episodes)} | {"worst": self.worst}
+        choices = {str(n): index for index, n in enumerate(self.numbers)} | {"worst": self.worst}
         if episode.lower() not in choices:
-            raise ShailError(
-                f"There is no episode {episode!r}. Give 1 to {self.episodes}, or worst."
-            )
+            raise ShailError(f"There is no episode {episode!r}. Give one of {', '.join(choices)}.")
         self.show(choices[episode.lower()])
 
     def show(self, episode: int) -> None:

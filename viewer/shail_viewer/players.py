@@ -40,9 +40,13 @@ class Players:
     """Those whose results decide which episode is the worst."""
 
     def __post_init__(self) -> None:
-        """The same episode of every player with the same features and actions gets one scale."""
+        """Only episodes that all have are kept. Those of one task get one scale."""
+        shared = set.intersection(*({e.number for e in player.episodes} for player in self.all))
+        if not shared:
+            raise ShailError("These runs have kept no episode in common. View each by itself.")
         alike = defaultdict(list)
         for player in self.all:
+            player.episodes[:] = [e for e in player.episodes if e.number in shared]
             environment = player.scene.environment
             for index, episode in enumerate(player.episodes):
                 alike[index, environment.features, environment.action_space].append(episode)

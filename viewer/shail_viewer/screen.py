@@ -45,7 +45,7 @@ class Screen:
     def draw(self) -> None:
         canvas, playback = self.canvas, self._playback
         canvas.surface.fill(PAGE)
-        status = f"episode {playback.episode + 1} of {playback.episodes}"
+        status = f"episode {playback.number} ({playback.episode + 1} of {playback.episodes} kept)"
         status += f"   step {int(playback.time):,} of {playback.length:,}"
         if self._keys:
             status += "   paused" if playback.paused else f"   speed ×{playback.speed:g}"

@@ -18,7 +18,9 @@ def view(
         Path | None,
         Option(metavar="FILE.gif|.mp4|.png", help="Write a file, and open no window."),
     ] = None,
-    episode: Annotated[str, Option(metavar="N|worst", help="The episode to show.")] = "1",
+    episode: Annotated[
+        str | None, Option(metavar="N|worst", help="The episode to show. By default the first.")
+    ] = None,
     start: Annotated[int, Option(min=0, help="The step to start at.")] = 0,
     end: Annotated[
         int | None, Option(min=0, help="The step at which a film ends, or that a PNG shows.")
@@ -41,7 +43,7 @@ def view(
     pixels = _parse_size(size)
     number("--speed", speed, SLOWEST, FASTEST)
     playback = Playback(load_players(runs), speed=speed)
-    playback.choose(episode)
+    playback.choose(episode or str(playback.number))
     end = playback.length if end is None else min(end, playback.length)
     number("--start", start, 0, end)
     playback.seek(start)
@@ -53,10 +55,10 @@ def view(
         require_display("Write a file instead, with --save replay.gif (or .mp4, or .png).")
         watch(playback, pixels)
     if as_json:
-        place = {"episode": playback.episode + 1, "step": int(playback.time)}
+        place = {"episode": playback.number, "step": int(playback.time)}
         print_json({"file": save and str(save), "frames": frames, **place})
     elif save:
-        say(f"Saved episode {playback.episode + 1} in {save}")
+        say(f"Saved episode {playback.number} in {save}")
 
 
 def _parse_size(text: str) -> tuple[int, int]:

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
 
+import numpy as np
+
 from shail.common.arguments import require_kind, whole_number
 from shail.common.seeds import Series
 from shail.data.demonstrations import Demonstrations
@@ -15,6 +17,7 @@ from shail.runs.agreement import agreement
 from shail.runs.replays import Replay
 from shail.runs.results import Result
 from shail.runs.run import Run
+from shail.runs.safety import penalised_signals
 from shail.runs.tally import Tally
 from shail.settings import MOST_EPISODES, Settings, default_episodes
 from shail.simulation.actors import Actor, Expert, ExpertFunction, Policies
@@ -66,16 +69,26 @@ class Judge:
     def compare(
         self, players: Mapping[str, Player], episodes: int, budget: Budget
     ) -> dict[str, Result]:
-        """Where the budget runs out, the results cover the episodes that everyone has finished.
+        tallies = self.play(players, episodes, budget)
+        return {who: tally.fill(self.accuracies(players[who])) for who, tally in tallies.items()}
+
+    def play(
+        self, players: Mapping[str, Player], episodes: int, budget: Budget, against: str = ""
+    ) -> dict[str, Tally]:
+        """Where the budget runs out, the tallies cover the episodes that everyone has finished.
 
         An episode that outruns the safety limit is an error for `policy`. Any other player is
-        then marked as endless, and plays no more.
+        then marked as endless, and plays no more. The others are paired with the one `against`.
         """
-        signals, per_step = self.simulator.environment.signal_names, self.settings.score_per_step
-        tallies = {who: Tally(signals, self.shaping, self.score, per_step) for who in players}
+        environment, per_step = self.simulator.environment, self.settings.score_per_step
+        penalised = {}
+        if self.shaping and episodes:
+            penalised = penalised_signals(self.shaping, environment, self.training_pairs)
+        signals = environment.signal_names
+        tallies = {who: Tally(signals, self._rewards, per_step, penalised) for who in players}
         with suppress(BudgetSpent):
             for seeds in self._batches(episodes, budget):
-                ahead = {who: tally.copy() for who, tally in tallies.items()}
+                ahead = {who: tally.with_new_batch() for who, tally in tallies.items()}
                 for who, tally in ahead.items():
                     try:
                         if not tally.endless:
@@ -84,23 +97,40 @@ class Judge:
                         if who == "policy":
                             raise
                         tally.endless = True
+                for who in ahead.keys() - {against} if against else ():
+                    ahead[who].pair_with(ahead[against])
                 tallies = ahead
-        return {who: tally.fill(self.accuracies(players[who])) for who, tally in tallies.items()}
+        return tallies
 
-    def replay(self, player: Player, episodes: int, budget: Budget) -> Replay | None:
-        """The first few of the episodes that `measure` plays, in full."""
+    def episodes_to_keep(self, result: Result) -> list[int]:
+        """The numbers of a player's worst episodes, and of the first few to show what is usual."""
+        is_bulky = "frame" in self.simulator.environment.extras
+        usual = range(1, min(-(-result.episodes // 20), 1 if is_bulky else REPLAYS) + 1)
+        return list(dict.fromkeys([*result.worst_episodes[: 1 if is_bulky else REPLAYS], *usual]))
+
+    def replay(self, player: Player, numbers: list[int], budget: Budget) -> Replay | None:
+        """These of the episodes that `measure` plays, in full. If time is short, the first ones."""
         environment = self.simulator.environment
         columns = [*environment.observed, *environment.signal_names, *environment.extras]
-        count, chunks = min(-(-episodes // 20), 1 if "frame" in columns else REPLAYS), []
+        chunks: list[Rollouts] = []
+        seeds = (
+            Series(self.seed, "evaluation").take(1) + np.array(numbers, np.uint64) - np.uint64(1)
+        )
+        size = 1 if budget.deadline < inf else max(len(seeds), 1)
         with suppress(BudgetSpent):
-            for seeds in self._batches(count, budget):
-                chunks += list(self._play(player, seeds, columns, False, budget))
+            for start in range(0, len(seeds), size):
+                chunks += self._play(player, seeds[start : start + size], columns, False, budget)
         if not chunks:
             return None
         rollouts = Rollouts.join(chunks)
         steps = Steps.of(environment, rollouts)
+        rewards = {name: reward.of_steps(steps) for name, reward in self._rewards.items()}
+        return Replay(rollouts, rewards, tuple(numbers[: len(rollouts)]))
+
+    @property
+    def _rewards(self) -> dict[str, Reward]:
         rewards = {"shaping": self.shaping, "score": self.score}
-        return Replay(rollouts, {name: r.of_steps(steps) for name, r in rewards.items() if r})
+        return {name: reward for name, reward in rewards.items() if reward}
 
     def _batches(self, count: int, budget: Budget) -> Iterator[Seeds]:
         """Where a batch may never be finished, they start with one episode and grow."""
@@ -138,22 +168,36 @@ def evaluate(
 ) -> Result:
     """Measure a run's policy. By default this repeats the run's own evaluation."""
     require_kind("sim", sim, Simulator)
+    policy, episodes = playable_policy(sim, run, sample), episodes_to_play(sim, run, episodes)
+    return judge_of(sim, run, seed, test_demos).measure(policy, episodes, budget or Budget())
+
+
+def playable_policy(sim: Simulator, run: Run, sample: bool | None) -> Policy:
     require_kind("run", run, Run)
-    settings, environment, policy = run.settings, sim.environment, run.policy
-    if episodes is not None:
-        episodes = whole_number("episodes", episodes, 1, MOST_EPISODES)
+    environment, policy = sim.environment, run.policy
     require_same_task(policy, environment)
     if policy.masked and not environment.legal:
         raise ShailError(
             f"The policy was trained with legal actions, and {environment.name} gives none. "
             "Use the simulator and the options that it was trained with."
         )
+    return policy if sample is None else replace(policy, sample=sample)
+
+
+def episodes_to_play(sim: Simulator, run: Run, wanted: int | None = None) -> int:
+    if wanted is None:
+        return run.settings.eval_episodes or default_episodes(sim.environment)
+    return whole_number("episodes", wanted, 1, MOST_EPISODES)
+
+
+def judge_of(
+    sim: Simulator, run: Run, seed: int | None, test_demos: Demonstrations | None
+) -> Judge:
+    """One that measures as the run was measured."""
+    settings, environment = run.settings, sim.environment
     if test_demos is not None:
         require_kind("test_demos", test_demos, Demonstrations)
         test_demos.require_fit(environment)
-    if sample is not None:
-        policy = replace(policy, sample=sample)
-    usual = settings.eval_episodes or default_episodes(environment)
     shaping = Reward(settings.shaping, environment, "shaping") if settings.shaping else None
     seed = settings.seed if seed is None else seed
     training = settings.retime(run.demonstrations)
@@ -161,8 +205,8 @@ def evaluate(
         sim, settings, shaping, seed, training, test_demos and settings.retime(test_demos)
     )
     if settings.expert and not settings.had_test_demos:
-        judge.draw_test_pairs(settings.expert, usual, Budget())
-    return judge.measure(policy, episodes or usual, budget or Budget())
+        judge.draw_test_pairs(settings.expert, episodes_to_play(sim, run), Budget())
+    return judge
 
 
 def require_same_task(policy: Policy, environment: Environment) -> None:

@@ -1,9 +1,9 @@
-"""The rows on agreement with the teacher, which the terminal and the report both show."""
+"""The rows of results that the terminal and the report both show."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 
-from shail.common.formatting import UNKNOWN, number, share
-from shail.runs.results import Match, Result
+from shail.common.formatting import UNKNOWN, estimate, number, share
+from shail.runs.results import Match, Result, Risk, Worst
 
 type Rows = dict[str, list[str]]
 """For each label, a figure for each player."""
@@ -37,6 +37,50 @@ def detail_rows(results: Collection[Result]) -> Rows:
         for measure, shown in _MEASURES.items():
             rows[f"{_worded(measure)} of {part}"] = [shown(getattr(m, measure)) for m in matches]
     return _known(rows)
+
+
+def difference_rows(results: Collection[Result]) -> Rows:
+    def lead(result: Result, name: str) -> str:
+        if not (found := result.differences.get(name)):
+            return UNKNOWN
+        return "+" * ((found.value or 0) > 0) + estimate(found.value, found.ci)
+
+    labels = {"score": "score less the first's", "shaping": "shaping less the first's"}
+    return _known({label: [lead(r, name) for r in results] for name, label in labels.items()})
+
+
+def safety_rows(results: Collection[Result]) -> Rows:
+    """The worst episode by each reward, and how often each penalised signal occurs."""
+    labels = {"score": "worst score", "shaping": "worst shaping value"}
+    rows = {label: [_worst(r.worst.get(name)) for r in results] for name, label in labels.items()}
+    for signal in dict.fromkeys(signal for result in results for signal in result.risks):
+        risks = [result.risks.get(signal) for result in results]
+        rows[f"episodes with {signal}"] = list(map(_frequency, risks))
+        rows[f"most {signal}"] = [_worst(risk.worst if risk else None) for risk in risks]
+    return _known(rows)
+
+
+def safety_notes(results: Collection[Result]) -> Iterator[str]:
+    """How to read those rows."""
+    if any(result.worst for result in results):
+        yield "# numbers an episode."
+    if any(not risk.share for result in results for risk in result.risks.values()):
+        yield "≤ bounds the true share of what never occurred, with 95% confidence."
+
+
+def _worst(worst: Worst | None) -> str:
+    return f"{number(worst.value)} (#{worst.episode})" if worst else UNKNOWN
+
+
+def _frequency(risk: Risk | None) -> str:
+    if not risk:
+        return UNKNOWN
+    return _chance(risk.share) if risk.share else f"none (≤ {_chance(risk.upper_bound)})"
+
+
+def _chance(chance: float) -> str:
+    """However small, it never shows as 0."""
+    return share(chance) if chance >= 0.01 else f"{100 * chance:.2g}%"
 
 
 def _worded(measure: str) -> str:

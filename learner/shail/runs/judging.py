@@ -38,9 +38,10 @@ def judge_run(
     run.summary.results.update(results)
     if judge.shaping and judge.score:  # What a function reads is known only once it has run.
         run.summary.shaping_is_score = judge.shaping.shares_inputs_with(judge.score)
+    kept = judge.episodes_to_keep(results["policy"])
     for index, (who, player) in enumerate(players.items()):
         budget = share("recording", 1 / (len(players) - index))
-        if replay := judge.replay(player, results[who].episodes, budget):
+        if results[who].episodes and (replay := judge.replay(player, kept, budget)):
             run.replays[who] = replay
     if "il" not in players:  # The policy is cloning's own, so it was judged for both.
         run.summary.results["il"] = copy(run.summary.results["policy"])

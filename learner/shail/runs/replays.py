@@ -27,6 +27,12 @@ class Replay:
     rollouts: Rollouts
     rewards: dict[str, Floats]
     """`shaping` and, where there is one, `score`: a number for each step."""
+    numbers: tuple[int, ...] = ()
+    """Of each episode among those that were measured, from 1. By default they are the first."""
+
+    def __post_init__(self) -> None:
+        if not self.numbers:
+            object.__setattr__(self, "numbers", tuple(range(1, len(self.rollouts) + 1)))
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,7 @@ def save_replays(path: Path, replays: dict[str, Replay]) -> None:
     for who, replay in replays.items():
         rollouts, columns = replay.rollouts, dict(replay.rollouts.columns)
         own = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
+        own["numbers"] = np.array(replay.numbers)
         if "frame" in columns:
             packed = PackedFrames.of(columns.pop("frame"))
             own |= {f"frames/{name}": array for name, array in vars(packed).items()}
@@ -116,7 +123,7 @@ def _assemble(own: dict[str, Any]) -> Replay:
     if frames := _under("frames/", own):
         columns["frame"] = PackedFrames(**frames)
     rollouts = Rollouts(own["lengths"], own["endings"], columns, own["actions"])
-    return Replay(rollouts, _under("rewards/", own))
+    return Replay(rollouts, _under("rewards/", own), tuple(map(int, own.get("numbers", ()))))
 
 
 def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
@@ -128,6 +135,8 @@ def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
         yield "are not counted in whole numbers"
     if lengths.min(initial=1) < 1 or not 0 < len(lengths) == len(rollouts.endings):
         yield "have impossible lengths"
+    if not len(lengths) == len(replay.numbers) == len(set(replay.numbers)):
+        yield "lack a number each"
     if "shaping" not in replay.rewards:
         yield "lack their shaping rewards"
     if any(array.shape != (rollouts.steps,) for array in replay.rewards.values()):

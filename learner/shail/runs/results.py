@@ -29,6 +29,30 @@ class Match(Struct, omit_defaults=True):
     """1 − mean squared error / the teacher's variance, so that a constant offset counts too."""
 
 
+class Worst(Struct):
+    episode: int
+    """Its number among the measured episodes, from 1."""
+    value: float
+
+
+class Risk(Struct):
+    """Of a signal that the shaping reward penalises."""
+
+    share: float
+    """Of the episodes, those in which it occurred."""
+    upper_bound: float
+    """On that share in all episodes to come, with 95% confidence."""
+    worst: Worst | None
+    """The episode with its highest total, if it ever occurred."""
+
+
+class Difference(Struct):
+    """From another player on the same episodes."""
+
+    value: float | None
+    ci: float | None
+
+
 class Result(Struct):
     """How a policy or an expert did. What cannot be known is None."""
 
@@ -59,6 +83,17 @@ class Result(Struct):
     test_explained_variance: float | None = None
     parts: dict[str, Match] = {}
     """For each part of an action that has several, on the same pairs as `recall`."""
+    risks: dict[str, Risk] = {}
+    worst: dict[str, Worst] = {}
+    """The episodes with the lowest `shaping` and the lowest `score`."""
+    differences: dict[str, Difference] = {}
+    """In `shaping` and `score`: from the first of the runs that were compared."""
+
+    @property
+    def worst_episodes(self) -> list[int]:
+        """The numbers of the worst by each measure, with the score's first."""
+        found = *map(self.worst.get, ("score", "shaping")), *(r.worst for r in self.risks.values())
+        return list(dict.fromkeys(worst.episode for worst in found if worst))
 
     @property
     def is_tested(self) -> bool:

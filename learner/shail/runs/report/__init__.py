@@ -5,7 +5,7 @@ from functools import cache
 from jinja2 import Environment, PackageLoader, StrictUndefined, Template
 
 from shail.common.formatting import counted, estimate, number, share, typeset
-from shail.runs.figures import agreement_rows, detail_rows
+from shail.runs.figures import agreement_rows, detail_rows, safety_notes, safety_rows
 from shail.runs.record import RunRecord
 from shail.runs.report.chart import chart_of
 from shail.runs.report.conflict import weigh_conflict
@@ -26,6 +26,8 @@ def render_report(run: RunRecord) -> str:
         signals=[s for s in run.settings.environment.signals if results["policy"].signals],
         agreement=agreement_rows(results.values()),
         details=detail_rows(results.values()),
+        safety=safety_rows(results.values()),
+        safety_notes=safety_notes(results.values()),
         space=run.policy.action_space,
         caveats=list(caveats_of(run.named_results)),
         chart=chart_of(run),
