@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from shail.common.arguments import label_of
-from shail.rewards.expressions import STEP_NAMES, Expression
+from shail.common.expressions import STEP_NAMES, Expression
 from shail_protocol.environment import RESERVED_NAMES, Environment
 from shail_protocol.episodes import TERMINATED, Columns, Flags, Floats, Integers, Rollouts
 from shail_protocol.errors import ShailError, UnknownNameError, listing

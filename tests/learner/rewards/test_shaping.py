@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from shail import ShailError
-from shail.rewards.expressions import Expression
+from shail.common.expressions import Expression
 from shail.rewards.reward import Reward, Steps, shaping_reward
 from shail_protocol.environment import Environment, Feature, Shaping, Signal
 from shail_protocol.episodes import TERMINATED, TRUNCATED, Rollouts
