@@ -3,21 +3,26 @@
 import numpy as np
 from scipy.sparse.linalg import spsolve
 
+from shail.data.candidates import Lists
 from shail.data.demonstrations import Demonstrations, episode_starts
 from shail.fitting.baseline import Baseline, fit_baseline
 from shail.fitting.basis import require_room
 from shail.fitting.likelihood import Pairs
+from shail.fitting.lists import ListPairs
+from shail.policies.candidates import scorer_inputs
 from shail.policies.distributions import Distribution
 from shail.policies.encoding import Encoding
 from shail.policies.history import History
 from shail.policies.models import NetworkModel
 from shail.policies.policy import Policy
+from shail.policies.rules import Rules
 from shail.problem import Problem
 from shail.rewards.reward import Reward
 from shail.runs.run import Run
 from shail.settings import Settings
 from shail.simulation.simulator import Simulator
-from shail_protocol.episodes import Floats
+from shail_protocol.environment import Environment
+from shail_protocol.episodes import Actions, Floats
 from shail_protocol.errors import ShailError
 
 
@@ -32,12 +37,14 @@ def build_problem(
     environment, space = sim.environment, sim.environment.action_space
     settings.require_method_fits()
     encoding, history = Encoding(environment.features), History(space, settings.history)
-    require_room(settings.features, len(demos), history.size(len(encoding.sources)), space.width)
+    if not environment.candidates:
+        size = history.size(len(encoding.sources))
+        require_room(settings.features, len(demos), size, space.width)
     codes = demos.codes(space)
     states, starts = encoding.expand(demos.features), episode_starts(demos.episodes)
     inputs = history.of_episodes(states, codes, starts)
     baseline = fit_baseline(
-        Pairs(Distribution.of(space, codes), inputs, codes, demos.legal),
+        _examples(demos, inputs, codes, environment, Rules.of(settings.never, environment)),
         settings.policy_kind,
         settings.features,
         settings.floor_reference,
@@ -52,7 +59,10 @@ def build_problem(
         sample=settings.act == "sample" or (settings.act == "auto" and _idles(baseline)),
         repeat=settings.action_repeat,
         history=settings.history,
-        masked=environment.legal,
+        masked=environment.legal and not environment.candidates,
+        never=settings.never,
+        gates=distribution.gates,
+        candidates=environment.candidates,
         spreads=distribution.spreads * distribution.scale,
         ranges=np.array([demos.features.min(axis=0), demos.features.max(axis=0)]),
     )
@@ -63,7 +73,8 @@ def build_problem(
                 f"The run to continue has --history {earlier.policy.history}, so its policy has "
                 "other inputs. Keep that, or train afresh with the run folder as --demos."
             )
-        start, model = _carried_over(earlier, baseline), earlier.policy.model
+        if earlier.policy.gates == acting.gates:  # Otherwise its outputs mean other things.
+            start, model = _carried_over(earlier, baseline), earlier.policy.model
     problem = Problem(demos, baseline, start, sim, shaping, settings.seed, acting)
     if not settings.action_delay:
         problem.demonstrated_steps = np.flatnonzero(~starts[1:])
@@ -75,12 +86,29 @@ def build_problem(
     return problem
 
 
+def _examples(
+    demos: Demonstrations, inputs: Floats, codes: Actions, environment: Environment, rules: Rules
+) -> Pairs:
+    """A choice that the rules forbid is no rival of the teacher's."""
+    space, lists = environment.action_space, demos.lists
+    legal = rules.narrowed(demos.features, demos.legal, demos.candidates if rules else None)
+    if lists is None:
+        if rules and legal is not None:  # Retiming may have moved an action to where it is not.
+            legal = legal | (space.one_hot(codes)[:, : space.logits] == 1)
+        return Pairs(Distribution.of(space, codes), inputs, codes, legal)
+    attributes = Encoding(environment.candidates).expand(lists.rows[legal[lists.legal]])
+    allowed = Lists(scorer_inputs(attributes, inputs, legal), legal)
+    return ListPairs.of(allowed, codes, attributes.shape[1])
+
+
 def _idles(baseline: Baseline) -> bool:
     """Whether acting greedily would lose most of what the teacher does besides its usual choice.
 
     That happens where those choices are rare and their timing is noisy: none is ever the likeliest.
     """
     examples, outputs = baseline.examples, baseline.outputs(baseline.cloned)
+    if isinstance(examples, ListPairs):
+        return False
     shown = taken = 0
     for at, logits in examples.distribution.space.choices.items():
         actions = examples.only([at]).actions
@@ -99,7 +127,13 @@ def _carried_over(earlier: Run, baseline: Baseline) -> Floats:
         weights = policy.weights / factors[:, None]
         weights[:, -1] -= offsets / factors
         return np.asarray(spsolve(basis.mixing, weights.T).T).reshape(weights.shape)
-    inputs = [baseline.examples.inputs[:10_000]]
+    if isinstance(examples := baseline.examples[:10_000], ListPairs):
+        # Only the differences within a list matter.
+        centred = examples.distribution.choices[0].centred
+        design = centred(basis(examples.inputs).T[..., None])[..., 0].T
+        scores = centred(policy.model(examples.inputs))
+        return np.asarray(np.linalg.lstsq(design, scores, rcond=1e-10)[0].T)
+    inputs = [examples.inputs]
     for rollouts in (replay.rollouts for replay in earlier.replays.values()):
         assert rollouts.actions is not None
         features = rollouts.columns["features"][rollouts.rows_before].astype(np.float64)

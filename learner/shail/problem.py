@@ -7,11 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from shail.common.seeds import Series, generator
+from shail.data.candidates import Lists
 from shail.data.demonstrations import Demonstrations
 from shail.fitting.baseline import Baseline, Candidate
 from shail.fitting.basis import Basis, require_tame
 from shail.fitting.cloning import Fits
 from shail.fitting.likelihood import Pairs
+from shail.fitting.lists import ListPairs
 from shail.policies.distributions import Distribution
 from shail.policies.models import NetworkModel
 from shail.policies.policy import Policy
@@ -109,6 +111,12 @@ class Problem:
         return min(cut, environment.horizon) if environment.open_ended else environment.horizon
 
     @property
+    def is_masked(self) -> bool:
+        """Whether the replay has `legal`, from the simulator or from the rules."""
+        rules, space = self.acting.rules.masks, self.acting.action_space
+        return self.simulator.environment.legal or any(r.part in space.choices for r in rules)
+
+    @property
     def computes_rewards(self) -> bool:
         """Whether `computed_rewards` works, so that shaping rewards need not be learnt."""
         is_direct = self.acting.repeat == 1 and not self.acting.encoding.categorical
@@ -145,10 +153,16 @@ class Problem:
         return self.experience_of(Transitions.of(self.play(weights, seeds, sample=True)))
 
     def experience_of(self, steps: Transitions) -> Experience:
-        legal = None if steps.legal is None else steps.legal[steps.before]
-        inputs = self.basis(steps.inputs[steps.before])
-        pairs = Pairs(self.distribution, inputs, steps.actions, legal)
+        pairs = self.pairs_of(steps)
+        pairs = replace(pairs, inputs=self.basis(pairs.inputs))
         return Experience(pairs, steps.rewards, steps.lengths)
+
+    def pairs_of(self, steps: Transitions) -> Pairs:
+        """With inputs in the simulator's units."""
+        if self.acting.candidates and steps.legal is not None:
+            return ListPairs.of(Lists(steps.inputs, steps.legal)[steps.before], steps.actions)
+        legal = None if steps.legal is None else steps.legal[steps.before]
+        return Pairs(self.distribution, steps.inputs[steps.before], steps.actions, legal)
 
     def play(
         self,
@@ -213,7 +227,9 @@ class Problem:
         acting, environment = self.acting, self.simulator.environment
         assert rollouts.actions is not None
         rewards = self.shaping.of_steps(Steps.of(environment, rollouts))
-        features, legal = rollouts.columns["features"], rollouts.columns.get("legal")
+        features = rollouts.columns["features"]
+        candidates = rollouts.columns["candidates"] if acting.candidates else None
+        legal = acting.rules.narrowed(features, rollouts.columns.get("legal"), candidates)
         require_tame(features, features)
         episodes = []
         for index, (first, steps) in enumerate(
@@ -221,8 +237,11 @@ class Problem:
         ):
             times = np.arange(0, steps, acting.repeat)
             rows, actions = first + index + np.append(times, steps), rollouts.actions[first + times]
+            inputs = acting.inputs(features[rows].astype(np.float64), actions, rows == rows[0])
             episode = Episode(
-                acting.inputs(features[rows].astype(np.float64), actions, rows == rows[0]),
+                inputs
+                if candidates is None
+                else acting.rows(inputs, legal[rows], candidates[rows]),
                 None if legal is None else legal[rows],
                 actions.astype(np.int64) if actions.ndim == 1 else actions,
                 np.add.reduceat(rewards[first : first + steps], times),

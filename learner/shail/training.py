@@ -10,6 +10,7 @@ from shail.build_problem import build_problem
 from shail.common.arguments import label_of, require_kind
 from shail.common.signals import first_stop_noted
 from shail.data.demonstrations import Demonstrations
+from shail.policies.forbidden import obeying
 from shail.problem import Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
 from shail.runs.evaluation import Judge, require_same_task
@@ -44,7 +45,7 @@ def train(
     features: str = DEFAULT.features,
     policy: str = DEFAULT.policy,
     leaves: int = DEFAULT.leaves,
-    never: str | Sequence[str] = (),
+    never: str | Sequence[str] | None = None,
     drop_forbidden: bool = False,
     history: int = DEFAULT.history,
     updates_per_step: float | None = None,
@@ -63,6 +64,7 @@ def train(
 
     The arguments are the flags of `shail train`, and take functions where those take
     `module:function`. Ctrl-C and a failed simulator raise errors whose `run` is the best so far.
+    Unless `never` is given, the rules of `start_from` go on holding.
     """
     require_kind("sim", sim, Simulator)
     require_kind("demos", demos, Demonstrations)
@@ -74,6 +76,14 @@ def train(
         expert = environment.experts[0].name
     expert_name = expert if isinstance(expert, str) else None
     score, score_per_step = choose_score(environment, expert_name, score)
+    if start_from is not None:
+        require_kind("start_from", start_from, Run)
+        require_same_task(start_from.policy, environment)
+        never = start_from.policy.never if never is None else never
+    for pairs in filter(None, (demos, test_demos)):
+        pairs.require_fit(environment)
+    rules = (never,) if isinstance(never, str) else tuple(never or ())
+    demos = obeying(demos, rules, environment, drop_forbidden)
     settings = Settings(
         environment=environment,
         options=sim.options,
@@ -91,7 +101,7 @@ def train(
         features=features,
         policy=policy,
         leaves=leaves,
-        never=(never,) if isinstance(never, str) else tuple(never or ()),
+        never=rules,
         drop_forbidden=drop_forbidden,
         history=history,
         updates_per_step=updates_per_step,
@@ -103,11 +113,6 @@ def train(
         eval_episodes=default_episodes(environment) if eval_episodes is None else eval_episodes,
         seed=seed,
     )
-    if start_from is not None:
-        require_kind("start_from", start_from, Run)
-        require_same_task(start_from.policy, environment)
-    for pairs in filter(None, (demos, test_demos)):
-        pairs.require_fit(environment)
     settings.require_method_fits()
     if not any_units:
         require_same_units(sim, [demos, test_demos], seed)

@@ -69,33 +69,36 @@ class Expression:
         text: str,
         valid_names: Mapping[str, Mapping[str, float]],
         step_names: Collection[str] = STEP_NAMES,
+        *,
+        has_past: bool = True,
+        noun: str = "signal or feature",
     ) -> None:
-        self._step_names = step_names
+        self._step_names, self._has_past, self._noun = step_names, has_past, noun
         self.text, self._valid = " ".join(text.replace("−", "-").split()), valid_names
         self.names: set[str] = set()
         if len(self.text) > LONGEST:
             raise ShailError(f"The expression has {len(text)} characters. The limit is {LONGEST}.")
         try:
             with warnings.catch_warnings(action="error"):
-                self._tree = ast.parse(self.text, mode="eval").body
+                self.tree = ast.parse(self.text, mode="eval").body
         except SyntaxError as error:
             column = (error.offset or len(self.text) + 1) - 1
             raise self._fault(column, f"{error.msg}. Write arithmetic, like 2*a - b") from None
         except RecursionError, MemoryError, ValueError:
             raise self._fault(0, "it cannot be parsed. Simplify it") from None
-        self._check(self._tree, depth=0)
+        self._check(self.tree, depth=0)
 
     def __call__(self, value_of: ValueOf) -> Any:
-        return self._evaluate(self._tree, value_of)
+        return evaluate(self.tree, value_of)
 
     def is_affine(self, variables: Collection[str]) -> bool:
         """Whether this is a constant plus a weighted sum of the variables."""
-        return self.names <= set(variables) and _degree(self._tree) <= 1
+        return self.names <= set(variables) and _degree(self.tree) <= 1
 
     def culprit(self, value_of: ValueOf) -> str:
         """The innermost part that is not finite, for values at which the whole is not."""
-        parts = (node for node in ast.walk(self._tree) if isinstance(node, ast.BinOp | ast.Call))
-        faulty = [node for node in parts if not np.isfinite(self._evaluate(node, value_of)).all()]
+        parts = (node for node in ast.walk(self.tree) if isinstance(node, ast.BinOp | ast.Call))
+        faulty = [node for node in parts if not np.isfinite(evaluate(node, value_of)).all()]
         return ast.unparse(faulty[-1]) if faulty else self.text
 
     def _check(self, node: ast.AST, depth: int) -> None:
@@ -106,12 +109,14 @@ class Expression:
         match node:
             case ast.Name(name):
                 if name not in self._valid:
-                    unknown = UnknownNameError.among("signal or feature", name, self._valid)
+                    unknown = UnknownNameError.among(self._noun, name, self._valid)
                     raise self._fault(column, str(unknown).removesuffix("."))
                 self.names.add(name)
             case ast.Constant(int() | float() as number) if abs(number) < 1e300:
                 pass
             case ast.Call(ast.Name("prev"), [ast.Name(name)] as children, []):
+                if not self._has_past:
+                    raise self._fault(column, "leave out prev, since only this state counts")
                 if name in self._step_names:
                     raise self._fault(column, "give prev a feature or a signal")
             case ast.Compare(ast.Name(name), [_], [ast.Constant(str() as label) as constant]):
@@ -132,38 +137,40 @@ class Expression:
         for child in children:
             self._check(child, depth + 1)
 
-    def _evaluate(self, tree: ast.AST, value_of: ValueOf) -> Any:
-        functions = {name: function for name, (function, _) in _FUNCTIONS.items()}
-        evaluator = SimpleEval(_OPERATORS, functions, lambda node: value_of(node.id, False))
-
-        def value(node: ast.AST) -> Any:
-            return evaluator.eval(self.text, node)
-
-        def compare(node: ast.Compare) -> Any:
-            terms = [value(term) for term in (node.left, *node.comparators)]
-            tests = zip(node.ops, terms, terms[1:], strict=False)
-            return reduce(np.multiply, (_OPERATORS[type(op)](a, b) for op, a, b in tests))
-
-        plain_call = evaluator.nodes[ast.Call]
-        evaluator.nodes[ast.Call] = lambda node: (
-            value_of(node.args[0].id, True) if node.func.id == "prev" else plain_call(node)
-        )
-        # simpleeval's own versions of these ask for one truth value, which an array lacks.
-        evaluator.nodes |= {
-            ast.Constant: lambda node: np.float64(node.value),
-            ast.Compare: compare,
-            ast.BoolOp: lambda node: reduce(_OPERATORS[type(node.op)], map(value, node.values)),
-            ast.IfExp: lambda node: np.where(*map(value, (node.test, node.body, node.orelse))),
-        }
-        with np.errstate(all="ignore"):
-            return value(tree)
-
     def _fault(self, column: int, problem: str) -> ShailError:
         start = max(column - 40, 0)
         return ShailError(
             f"In the expression, at character {column + 1}: {problem}.\n"
             f"    {self.text[start : start + 80]}\n    {' ' * (column - start)}^"
         )
+
+
+def evaluate(tree: ast.AST, value_of: ValueOf) -> Any:
+    """The value of a checked expression, or of a tree made of its parts."""
+    functions = {name: function for name, (function, _) in _FUNCTIONS.items()}
+    evaluator = SimpleEval(_OPERATORS, functions, lambda node: value_of(node.id, False))
+
+    def value(node: ast.AST) -> Any:
+        return evaluator.eval("", node)
+
+    def compare(node: ast.Compare) -> Any:
+        terms = [value(term) for term in (node.left, *node.comparators)]
+        tests = zip(node.ops, terms, terms[1:], strict=False)
+        return reduce(np.multiply, (_OPERATORS[type(op)](a, b) for op, a, b in tests))
+
+    plain_call = evaluator.nodes[ast.Call]
+    evaluator.nodes[ast.Call] = lambda node: (
+        value_of(node.args[0].id, True) if node.func.id == "prev" else plain_call(node)
+    )
+    # simpleeval's own versions of these ask for one truth value, which an array lacks.
+    evaluator.nodes |= {
+        ast.Constant: lambda node: np.float64(node.value),
+        ast.Compare: compare,
+        ast.BoolOp: lambda node: reduce(_OPERATORS[type(node.op)], map(value, node.values)),
+        ast.IfExp: lambda node: np.where(*map(value, (node.test, node.body, node.orelse))),
+    }
+    with np.errstate(all="ignore"):
+        return value(tree)
 
 
 def _degree(node: ast.AST) -> int:

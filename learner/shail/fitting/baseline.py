@@ -92,8 +92,9 @@ def fit_baseline(
     """
 
     def fit(pairs: Pairs, features: str, centres: int = MOST_CENTRES) -> LinearFit:
-        require_room(features, len(pairs), pairs.inputs.shape[1], pairs.distribution.space.width)
-        basis = fit_basis(features, pairs.inputs, generator(seed, "basis"), centres)
+        (rows, columns), attributes = pairs.inputs.shape, pairs.attributes
+        require_room(features, rows, columns, pairs.distribution.space.width, attributes)
+        basis = fit_basis(features, pairs.inputs, generator(seed, "basis"), centres, attributes)
         pairs = replace(pairs, inputs=basis(pairs.inputs))
         fits = cloning.fit(pairs, reference, slack)
         return LinearFit(basis, replace(pairs, distribution=fits.distribution), fits)
@@ -110,8 +111,9 @@ def fit_baseline(
 
     network = baseline.network.agreement
     with suppress(LimitError):
-        kernel = fit(examples[:TRIAL_PAIRS], "rbf", TRIAL_CENTRES)
-        if _is_promising(kernel.fits.agreement, linear.fits.agreement, network):
+        # A kernel would need centres for every candidate, and those are too many.
+        kernel = None if examples.attributes else fit(examples[:TRIAL_PAIRS], "rbf", TRIAL_CENTRES)
+        if kernel and _is_promising(kernel.fits.agreement, linear.fits.agreement, network):
             kernel = kernel if len(examples) <= TRIAL_CENTRES else fit(examples, "rbf")
             baseline.examples = replace(examples, distribution=kernel.fits.distribution)
             baseline.linear = kernel

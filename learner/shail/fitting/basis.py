@@ -11,7 +11,7 @@ from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import StandardScaler
 
 from shail.common.blocks import blocks_of, by_blocks
-from shail.policies.feature_maps import FeatureMap, Linear, Poly2, Rbf
+from shail.policies.feature_maps import Crossed, FeatureMap, Linear, Poly2, Rbf
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import LimitError, ShailError
 
@@ -27,6 +27,8 @@ LARGEST_INPUT = 1e100
 
 MOST_CENTRES = 2500
 LINEAR_SHARE = 0.25
+CROSSED_SHARE = 0.1
+"""Products with the state are scaled down by this, so that a penalty tries the attributes first."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,12 @@ class Basis:
 
 def require_tame(values: Floats, inputs: Floats) -> None:
     """Refuse values, made of these inputs, that are too large to compute with."""
-    if not -LARGEST_INPUT < float(values.min()) <= float(values.max()) < LARGEST_INPUT:
+    if (
+        not -LARGEST_INPUT
+        < float(values.min(initial=0))
+        <= float(values.max(initial=0))
+        < LARGEST_INPUT
+    ):
         raise ShailError(
             f"A feature has reached {np.abs(inputs).max():.3g}, too far beyond the "
             "demonstrations to compute with. Bound it, or end the episode when it runs away."
@@ -73,9 +80,10 @@ def standardisation(inputs: Floats) -> tuple[Floats, Floats]:
     return np.where(flags, 0.0, scaler.mean_), np.where(flags, 1.0, scaler.scale_)
 
 
-def require_room(kind: str, pairs: int, columns: int, outputs: int) -> None:
+def require_room(kind: str, pairs: int, columns: int, outputs: int, attributes: int = 0) -> None:
     """Refuse a basis that would not fit in memory, before anything is allocated for it."""
     added = {"linear": 0, "poly2": columns * (columns + 1) // 2, "rbf": min(pairs, MOST_CENTRES)}
+    added["linear"] = max(attributes - 1, 0) * (columns - attributes)
     inputs = columns + added[kind] + 1
     for found, most, what in (
         (inputs, MOST_INPUTS, "inputs"),
@@ -91,9 +99,18 @@ def require_room(kind: str, pairs: int, columns: int, outputs: int) -> None:
 
 
 def fit_basis(
-    kind: str, inputs: Floats, rng: np.random.Generator, centres: int = MOST_CENTRES
+    kind: str,
+    inputs: Floats,
+    rng: np.random.Generator,
+    centres: int = MOST_CENTRES,
+    attributes: int = 0,
 ) -> Basis:
+    """The first inputs may be the `attributes` of a candidate."""
     mean, scale = standardisation(inputs)
+    if kind == "linear" and attributes:
+        shares = np.full(attributes * (len(mean) - attributes + 1) + 1, CROSSED_SHARE)
+        shares[:attributes] = shares[-1] = 1
+        return Basis(Crossed(mean, scale, attributes), sparse.diags_array(shares, format="csc"))
     if kind == "linear":
         return _linear_basis(mean, scale)
     if kind == "poly2":

@@ -1,6 +1,7 @@
 """What the demonstrations alone give a linear policy: cloning, L*, and the floor."""
 
 import warnings
+from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -62,8 +63,9 @@ def fit(pairs: Pairs, reference: str, slack: float) -> Fits:
         warnings.filterwarnings("ignore", "The number of unique classes")
         parts = [_fit_choice(pairs.only([at]), reference == "auto") for at in space.choices]
         if numbers := space.numbers.tolist():
-            part, spreads = _fit_numbers(pairs.only(numbers))
-            parts, distribution = [*parts, part], replace(distribution, spreads=spreads)
+            fitted, spreads = zip(*_fits_of_numbers(pairs, numbers), strict=True)
+            parts += fitted
+            distribution = replace(distribution, spreads=np.concatenate(spreads))
 
     doubts = [part.overfits or reference == "cross-validated" for part in parts]
     doubts = [doubt and reference != "max-likelihood" for doubt in doubts]
@@ -101,6 +103,21 @@ def _fit_choice(pairs: Pairs, may_doubt: bool) -> _PartFit:
     return _PartFit(
         cloned, float(pairs.log_likelihood(cloned)), likeliest, best, validation.right, overfits
     )
+
+
+def _fits_of_numbers(pairs: Pairs, numbers: list[int]) -> Iterator[tuple[_PartFit, Floats]]:
+    """One for all, or with gates one for each, from the pairs in which its gate is open."""
+    usual = {gate.part: gate.value for gate in pairs.distribution.gates}
+    if not usual:
+        yield _fit_numbers(pairs.only(numbers))
+        return
+    judged = sum(map(np.count_nonzero, _folds(pairs[: held_out.MOST_PAIRS])))
+    for at in numbers:
+        rows = np.flatnonzero(pairs.actions[:, at] != usual.get(at, np.nan))
+        part, spreads = _fit_numbers(pairs[rows].only([at]))
+        agreement = np.ones(len(pairs))
+        agreement[rows[: len(part.agreement)]] = part.agreement
+        yield part._replace(agreement=agreement[:judged]), spreads
 
 
 def _fit_numbers(pairs: Pairs) -> tuple[_PartFit, Floats]:
@@ -149,10 +166,9 @@ class CrossValidation:
 
     def _choose(self, cautious: bool) -> None:
         """Few folds are noisy, so a cautious choice is the heaviest penalty near the best."""
-        pairs, shown = self._pairs, self._pairs.actions[np.any(self._held_out, axis=0)]
-        rarity = 1 / np.bincount(shown)[shown]
+        pairs, rarity = self._pairs, self._pairs[np.any(self._held_out, axis=0)].rarities
         models, fitted = [penalised_model() for _ in self._held_out], []
-        trials = np.empty((0, len(shown)))
+        trials = np.empty((0, len(rarity)))
         for penalty in PENALTIES:
             right, own_accuracy = [], 0.0
             for rows, model in zip(self._held_out, models, strict=True):

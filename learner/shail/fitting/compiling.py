@@ -12,7 +12,7 @@ import numpy as np
 
 from shail.policies.distributions import Distribution
 
-jax.tree_util.register_dataclass(Distribution, ["centre", "scale", "spreads"], ["space"])
+jax.tree_util.register_dataclass(Distribution, ["centre", "scale", "spreads"], ["space", "gates"])
 
 
 def compiled[**Arguments, Result](

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from shail.policies.distributions import Distribution
+from shail.policies.gates import gated_codes, gated_legal
 from shail_protocol.episodes import Actions, Flags, Floats, Integers
 
 _FEW_PAIRS = 20_000
@@ -25,6 +26,8 @@ class Pairs:
     actions: Actions
     legal: Flags | None = None
     counts: Integers | None = None
+    attributes: int = 0
+    """How many of the inputs describe a candidate, before any basis is applied."""
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -42,13 +45,20 @@ class Pairs:
         """The actions, encoded: (n, outputs)."""
         return np.asfortranarray(self.distribution.encode(self.actions))
 
+    @property
+    def rarities(self) -> Floats:
+        """For each pair of a single choice, 1 over how many have its action."""
+        return 1 / np.bincount(self.actions)[self.actions]
+
     def only(self, parts: list[int]) -> Pairs:
-        """With one part of the actions that has choices, or with all their numbers."""
+        """With one part of the actions that has choices, or with some of their numbers."""
         space, distribution = self.distribution.space, self.distribution.only(parts)
-        actions, legal = space.columns(self.actions)[:, parts], None
+        gates, legal = self.distribution.gates, None
+        actions = space.columns(gated_codes(self.actions, gates))[:, parts]
         if distribution.space.is_single_choice:
             actions = actions[:, 0].astype(np.int64)
-            legal = None if self.legal is None else self.legal[:, space.choices[parts[0]]]
+            if self.legal is not None:
+                legal = gated_legal(self.legal, gates)[:, space.choices[parts[0]]]
         return Pairs(distribution, self.inputs, actions, legal, self.counts)
 
     def merged(self) -> Pairs:
@@ -72,7 +82,7 @@ class Pairs:
     def products(self, weights: Floats) -> Floats:
         """θ · φ(s): (..., n, outputs). In memory the pairs come last, where NumPy is fastest."""
         flat = weights.reshape(-1, weights.shape[-1]) @ self.inputs.T
-        return flat.reshape(*weights.shape[:-1], len(self)).mT
+        return flat.reshape(*weights.shape[:-1], len(self.inputs)).mT
 
     def outputs(self, weights: Floats) -> Any:
         return self.distribution.restricted(self.products(weights), self.legal)
@@ -95,6 +105,14 @@ class Pairs:
 
     def margins(self, weights: Floats) -> Floats:
         return self.distribution.margins(self.outputs(weights), self.targets)
+
+    def by_pair(self, values: Floats) -> Floats:
+        """From a value for each row of the inputs, their sum for each pair."""
+        return values
+
+    def by_row(self, values: Floats) -> Floats:
+        """From a value for each pair, that value for each of its rows."""
+        return values
 
     def sum(self, values: Any) -> Any:
         """Of a value for each pair: (..., n)."""

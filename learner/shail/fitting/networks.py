@@ -13,6 +13,7 @@ from shail.fitting import held_out
 from shail.fitting.basis import standardisation
 from shail.fitting.compiling import blend, compiled, single
 from shail.fitting.likelihood import Pairs
+from shail.fitting.lists import AMONG_SHORTLIST, SHORTLIST, ListPairs
 from shail.policies.distributions import Distribution
 from shail.policies.models import NetworkModel, forward
 from shail_protocol.episodes import Floats
@@ -110,7 +111,7 @@ def descend(
     state = network, network, optimiser_state(network)
     while True:
         batches = draw_pairs(pairs, scaling, (CHUNK, BATCH), rng)
-        state = _descend(state, batches, pairs.distribution, np.float32(rate))
+        state = _descend(state, batches, drawn_distribution(pairs), np.float32(rate))
         yield state[1]
 
 
@@ -128,6 +129,12 @@ class PairBatch(NamedTuple):
 def draw_pairs(
     pairs: Pairs, scaling: Any, shape: tuple[int, ...], rng: np.random.Generator
 ) -> PairBatch:
+    """Of lists it draws a quarter as many, and their inputs have an axis for the candidates."""
+    if isinstance(pairs, ListPairs):
+        rows, legal = pairs.shortlists(rng.choice(len(pairs), (*shape[:-1], shape[-1] // 4)), rng)
+        inputs = scaling(pairs.inputs[rows.ravel()]).reshape(*rows.shape, -1)
+        first = np.broadcast_to(np.arange(SHORTLIST) == 0, rows.shape)
+        return PairBatch(single(inputs), single(first), legal)
     chances = None if pairs.counts is None else pairs.counts / pairs.total
     drawn, rows = np.unique(rng.choice(len(pairs), shape, p=chances), return_inverse=True)
     some = pairs[drawn]
@@ -135,9 +142,16 @@ def draw_pairs(
     return PairBatch(inputs[rows], targets[rows], None if some.legal is None else some.legal[rows])
 
 
+def drawn_distribution(pairs: Pairs) -> Distribution:
+    """That of the batches which `draw_pairs` gives."""
+    return AMONG_SHORTLIST if isinstance(pairs, ListPairs) else pairs.distribution
+
+
 def cloning_loss(network: Network, batch: PairBatch, distribution: Distribution) -> Any:
     """−L, for each pair."""
-    outputs = distribution.restricted(network(batch.inputs), batch.legal)
+    outputs = distribution.restricted(
+        network(batch.inputs).reshape(batch.targets.shape), batch.legal
+    )
     return -distribution.log_prob(outputs, batch.targets).mean()
 
 

@@ -7,6 +7,7 @@ from scipy.optimize import minimize
 from sklearn.linear_model import LogisticRegression, Ridge
 
 from shail.fitting.likelihood import Pairs
+from shail.fitting.lists import ListPairs
 from shail.fitting.whitening import Whitening
 from shail_protocol.episodes import Floats
 
@@ -62,6 +63,9 @@ def pull_towards_pairs(
 def _fit(model: LogisticRegression, pairs: Pairs, rarity: float) -> Floats:
     """An action never seen gets the others' mean logit less a constant, so it is never greedy, and
     at most 1 in `rarity` times as likely."""
+    options = {"maxiter": model.max_iter, "gtol": model.tol}
+    if isinstance(pairs, ListPairs):
+        return _refine(pairs, np.zeros((1, pairs.inputs.shape[1])), model.alpha, **options)
     seen, values = np.unique(pairs.actions), pairs.inputs[:, :-1]
     rows, actions = np.zeros((1, pairs.inputs.shape[1])), pairs.distribution.space.logits
     if len(seen) > 1:
@@ -79,11 +83,11 @@ def _fit(model: LogisticRegression, pairs: Pairs, rarity: float) -> Floats:
     weights[seen] = rows
     if pairs.legal is None:
         return weights
-    return _refine(pairs, weights, model.alpha, maxiter=model.max_iter, gtol=model.tol)
+    return _refine(pairs, weights, model.alpha, **options)
 
 
 def _refine(pairs: Pairs, start: Floats, penalty: Any, **options: float) -> Floats:
-    """scikit-learn knows no masks or bounds, so carry its fit on to the optimum with them."""
+    """scikit-learn knows no masks, bounds or lists, so carry a fit on to the optimum with them."""
     stiffness = np.append(np.ones(start.shape[1] - 1), 0) * penalty / pairs.total
     options["ftol"] = 1e-14
     return pull_towards_pairs(pairs, start, 0 * start, stiffness, 1 / pairs.total, **options)

@@ -4,11 +4,19 @@ Training sees numbers in standard units, and actions encoded as outputs are laid
 are (..., outputs). What a gradient may pass through serves NumPy and JAX alike.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
+from shail.policies.gates import (
+    Gate,
+    find_gates,
+    gated_codes,
+    gated_legal,
+    gated_space,
+    plain_codes,
+)
 from shail_protocol.acting import choose
 from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import Actions, Floats
@@ -33,6 +41,10 @@ class Categorical(NamedTuple):
 
     def mean(self, outputs: Any) -> Any:
         return outputs.__array_namespace__().exp(self.log_probabilities(outputs))
+
+    def surest(self, outputs: Any) -> Any:
+        """The probability of the likeliest choice."""
+        return self.mean(outputs).max(axis=-1)
 
     def score(self, outputs: Floats, actions: Floats) -> Any:
         return actions[..., self.outputs] - self.mean(outputs)
@@ -64,13 +76,22 @@ class CensoredGaussians(NamedTuple):
     low: Floats
     high: Floats
     spreads: Floats
+    shut_by: tuple[int | None, ...] = ()
+    """With gates: for each number, the flag of an action that makes it count for nothing."""
 
     def errors(self, outputs: Any, actions: Any) -> Any:
         xp, taken = outputs.__array_namespace__(), actions[..., self.outputs]
         errors = outputs[..., self.outputs] - taken
         # With room for rounding, since simulators keep their bounds in float32.
         at_bound = xp.where(errors > 0, taken >= self.high - 1e-4, taken <= self.low + 1e-4)
-        return xp.where(at_bound, 0, errors)
+        return self.counted(xp.where(at_bound, 0, errors), actions)
+
+    def counted(self, values: Any, actions: Any) -> Any:
+        """With 0 for the numbers whose gate these actions shut."""
+        if not self.shut_by:
+            return values
+        flags = actions[..., np.array([at or 0 for at in self.shut_by])]
+        return values * (1 - flags * np.array([at is not None for at in self.shut_by]))
 
     def log_prob(self, outputs: Any, actions: Any) -> Any:
         return -((self.errors(outputs, actions) / self.spreads) ** 2).sum(axis=-1) / 2
@@ -89,7 +110,8 @@ class CensoredGaussians(NamedTuple):
         return ((outputs[..., self.outputs] - self.mean(others)) ** 2).sum(axis=-1) / 2
 
     def agreement(self, outputs: Floats, actions: Floats) -> Any:
-        return (1 - (self.mean(outputs) - actions[..., self.outputs]) ** 2).sum(axis=-1)
+        errors = self.counted(self.mean(outputs) - actions[..., self.outputs], actions)
+        return (1 - errors**2).sum(axis=-1)
 
 
 @dataclass(frozen=True)
@@ -97,48 +119,70 @@ class Distribution:
     """The parts are independent. A number is `centre` + `scale` × its value in standard units."""
 
     space: ActionSpace
+    """That of the outputs, and so with the gates. Actions come and go without those."""
     centre: Floats
     scale: Floats
     spreads: Floats
     """Standard deviations, in standard units."""
+    gates: tuple[Gate, ...] = ()
 
     @classmethod
     def of(cls, space: ActionSpace, shown: Actions) -> Self:
         """In units that suit these demonstrated actions."""
         numbers = space.columns(shown)[:, space.numbers].astype(np.float64)
-        centre, (low, high) = numbers.mean(axis=0), space.bounds[:, space.numbers]
+        centre, deviation = numbers.mean(axis=0), numbers.std(axis=0)
+        for gate in (gates := find_gates(space, shown)):
+            at = space.numbers.tolist().index(gate.part)
+            others = numbers[numbers[:, at] != gate.value, at]
+            centre[at], deviation[at] = others.mean(), others.std()
+        low, high = space.bounds[:, space.numbers]
         # A range far wider than the teacher uses is no bound to speak of.
         usual = np.maximum(np.abs(numbers).max(axis=0), 1)
         span = np.where(high - low < 1000 * usual, high - low, 0)
-        scale = np.maximum(numbers.std(axis=0), LEAST_SCALE * span)
-        return cls(space, centre, np.where(scale > 1e-12, scale, usual), np.ones(len(centre)))
+        scale = np.maximum(deviation, LEAST_SCALE * span)
+        scale = np.where(scale > 1e-12, scale, usual)
+        return cls(gated_space(space, gates), centre, scale, np.ones(len(centre)), gates)
 
     @property
-    def choices(self) -> list[Categorical]:
+    def choices(self) -> list[Any]:
         return list(map(Categorical, self.space.choices.values()))
 
     @property
     def numbers(self) -> CensoredGaussians:
         low, high = (self.space.bounds[:, self.space.numbers] - self.centre) / self.scale
-        return CensoredGaussians(slice(self.space.logits, None), low, high, self.spreads)
+        first = self.space.logits - 2 * len(self.gates)
+        flags = {gate.part: first + 2 * at for at, gate in enumerate(self.gates)}
+        shut_by = tuple(map(flags.get, self.space.numbers.tolist())) if flags else ()
+        return CensoredGaussians(slice(self.space.logits, None), low, high, self.spreads, shut_by)
 
     @property
     def _factors(self) -> list[Categorical | CensoredGaussians]:
         return [*self.choices, *([self.numbers] if len(self.space.numbers) else [])]
 
     def only(self, parts: list[int]) -> Self:
-        """Of one part that has choices, or of all the numbers."""
+        """Of one part that has choices, or of some numbers without their gates."""
         chosen = tuple(self.space.parts[at] for at in parts)
         if not chosen[0].choices:
-            return replace(self, space=ActionSpace(chosen))
-        return type(self)(ActionSpace.of_choices(chosen[0].choices), *np.zeros((3, 0)))
+            at = np.isin(self.space.numbers, parts)
+            return type(self)(
+                ActionSpace(chosen), self.centre[at], self.scale[at], self.spreads[at]
+            )
+        none = np.zeros(0)
+        return type(self)(ActionSpace.of_choices(chosen[0].choices), none, none, none)
 
     def encode(self, actions: Actions) -> Floats:
-        return self.standardised(self.space.one_hot(actions))
+        """A number whose gate is shut is 0."""
+        encoded = self.standardised(self.space.one_hot(gated_codes(actions, self.gates)))
+        if self.gates:
+            numbers = self.numbers
+            encoded[..., numbers.outputs] = numbers.counted(encoded[..., numbers.outputs], encoded)
+        return encoded
 
     def efforts(self, actions: Actions) -> Floats:
         """For each action, the mean square of its numbers in standard units. The teacher's is 1."""
         numbers = (self.space.columns(actions)[:, self.space.numbers] - self.centre) / self.scale
+        if self.gates:
+            numbers = self.encode(actions)[:, self.space.logits :]
         return np.asarray((numbers**2).sum(axis=1) / max(len(self.scale), 1))
 
     def standardised(self, outputs: Floats) -> Floats:
@@ -163,6 +207,10 @@ class Distribution:
         xp = weights.__array_namespace__()
         return xp.concat([*blocks, weights[..., self.space.logits :, :]], axis=-2)
 
+    def free_weights(self, weights: Floats) -> int:
+        """Adding the same row to every logit of a choice changes nothing, so one is not free."""
+        return weights[len(self.choices) :].size
+
     def outputs_for(self, mean: Any) -> Any:
         """The inverse of `mean`."""
         xp, logits = mean.__array_namespace__(), self.space.logits
@@ -173,7 +221,7 @@ class Distribution:
         if legal is None:
             return outputs
         xp, logits = outputs.__array_namespace__(), self.space.logits
-        allowed = xp.where(legal, outputs[..., :logits], ILLEGAL)
+        allowed = xp.where(gated_legal(legal, self.gates), outputs[..., :logits], ILLEGAL)
         return xp.concat([allowed, outputs[..., logits:]], axis=-1)
 
     def log_prob(self, outputs: Any, actions: Any) -> Any:
@@ -211,7 +259,8 @@ class Distribution:
         """With no `noise`, the likeliest action. A `spread` stands in for the fitted ones."""
         offsets, factors = self.units
         spreads = (spread or self.spreads) * self.scale
-        return np.asarray(choose(self.space, outputs * factors + offsets, None, noise, spreads))
+        codes = choose(self.space, outputs * factors + offsets, None, noise, spreads)
+        return plain_codes(np.asarray(codes), self.gates)
 
 
 def random_noise(space: ActionSpace, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:

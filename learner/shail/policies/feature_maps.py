@@ -64,7 +64,24 @@ class Rbf(Struct, frozen=True, dict=True, tag="rbf", tag_field="kind"):
         return inputs
 
 
-type FeatureMap = Linear | Poly2 | Rbf
+class Crossed(Struct, frozen=True, tag="crossed", tag_field="kind"):
+    """For candidates: each standardised attribute, and then each times each of the state's inputs.
+
+    Alone, the state's inputs would add the same to every candidate's score, and so decide nothing.
+    """
+
+    mean: Array
+    scale: Array
+    attributes: int
+
+    def __call__(self, features: Array) -> Array:
+        z, count = (features - self.mean) / self.scale, self.attributes
+        products = z[..., count:, None] * z[..., None, :count]
+        products = products.reshape(*z.shape[:-1], count * (z.shape[-1] - count))
+        return with_constant(np.concatenate([z[..., :count], products], axis=-1))
+
+
+type FeatureMap = Linear | Poly2 | Rbf | Crossed
 
 
 def with_constant(features: Array) -> Array:

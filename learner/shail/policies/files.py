@@ -7,9 +7,10 @@ from msgspec import Struct, json
 
 from shail.common.storage import PathLike, format_version_of, read_json, to_json
 from shail.policies.feature_maps import Array, FeatureMap
+from shail.policies.gates import Gate
 from shail.policies.models import LinearModel, Model
 from shail.policies.policy import Policy
-from shail_protocol.actions import ActionSpace
+from shail_protocol.actions import CANDIDATE_PLACES, ActionSpace
 from shail_protocol.environment import Feature
 from shail_protocol.errors import ShailError
 
@@ -32,7 +33,8 @@ class _Table(Struct, kw_only=True):
 class _General(Struct, kw_only=True):
     format_version: int = 2
     features: tuple[Feature, ...]
-    action_space: ActionSpace
+    action_space: ActionSpace | None
+    """None with candidates."""
     model: Model
     sample: bool
     repeat: int
@@ -40,6 +42,9 @@ class _General(Struct, kw_only=True):
     masked: bool
     spreads: Array
     ranges: Array | None = None
+    never: tuple[str, ...] = ()
+    gates: tuple[Gate, ...] = ()
+    candidates: tuple[Feature, ...] = ()
 
 
 class _Task(Struct):
@@ -56,8 +61,11 @@ class _Version(Struct):
 
 def save_policy(path: Path, policy: Policy) -> None:
     is_table = policy.action_space.is_single_choice and policy.model.kind == "linear"
-    record = _Table if is_table and policy.history == 1 else _General
+    is_table &= policy.history == 1 and not (policy.never or policy.candidates)
+    record = _Table if is_table else _General
     fields = {name: getattr(policy, name) for name in record.__struct_fields__[1:]}
+    if policy.candidates:
+        fields["action_space"] = None
     path.write_bytes(json.format(to_json(record(**fields)), indent=0) + b"\n")
 
 
@@ -69,7 +77,12 @@ def load_policy(path: PathLike) -> Policy:
         found = _of_table(path) if is_table else read_json(path, _General)
         if found.ranges is not None and found.ranges.shape != (2, len(found.features)):
             raise ValueError("the ranges do not fit the features")
-        return Policy(**{name: getattr(found, name) for name in found.__struct_fields__[1:]})
+        if bool(found.candidates) == bool(found.action_space):
+            raise ValueError("it needs either candidates or an action_space")
+        found.action_space = found.action_space or CANDIDATE_PLACES
+        policy = Policy(**{name: getattr(found, name) for name in found.__struct_fields__[1:]})
+        _ = policy.rules  # A damaged rule should show now, and not at the first decision.
+        return policy
     except (ValueError, TypeError, IndexError) as error:
         raise ShailError(
             f"{path} is damaged, or is not shail's: {error}. Restore it, or train again."

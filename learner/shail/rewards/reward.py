@@ -28,6 +28,7 @@ class Steps(Mapping[str, Floats]):
     Each is an array of floats with a number for each step. Features are those of the state
     that the step led to, and `steps["features"]` holds them all. `steps.prev("x")` is x before it.
     The parts of an action go by their names, and `steps["action"]` holds them all.
+    The attributes of the chosen candidate go by theirs.
     """
 
     environment: Environment
@@ -59,6 +60,9 @@ class Steps(Mapping[str, Floats]):
             if name in space.names or len(space.parts) == 1:
                 return values[:, space.names.index(name) if name in space.names else 0]
             return values
+        if name in self._attributes:
+            chosen = self.before["candidates"][np.arange(len(self.actions)), self.actions]
+            return np.asarray(chosen[:, self._attributes.index(name)], np.float64)
         if name == "step":
             return self.times.astype(np.float64)
         if name == "terminated" and name not in (*self.after, *self._feature_columns):
@@ -67,7 +71,7 @@ class Steps(Mapping[str, Floats]):
 
     def __iter__(self) -> Iterator[str]:
         names = *self.after, *self._feature_columns, *self.environment.action_space.names
-        names += STEP_NAMES
+        names += *STEP_NAMES, *self._attributes
         return iter(dict.fromkeys(names))
 
     def __len__(self) -> int:
@@ -86,6 +90,10 @@ class Steps(Mapping[str, Floats]):
         if name not in columns:
             raise _UnknownColumn(UnknownNameError.among("signal or feature", name, self))
         return columns[name].astype(np.float64)
+
+    @cached_property
+    def _attributes(self) -> list[str]:
+        return [each.name for each in self.environment.candidates if "candidates" in self.before]
 
     @cached_property
     def _feature_columns(self) -> dict[str, int]:
@@ -114,7 +122,8 @@ class Reward:
         signals = [name for name in environment.signal_names if name not in hidden]
         if callable(source):
             self._source, self.text = source, label_of(source)
-            self.columns, self.is_affine = ("features", *signals), False
+            listed = ["candidates"] if environment.candidates else []
+            self.columns, self.is_affine = ("features", *listed, *signals), False
             return
 
         if not isinstance(source, str):
@@ -126,7 +135,9 @@ class Reward:
         names |= {p.name: dict(zip(p.choices, p.values.tolist(), strict=True)) for p in parts}
         names["action"] = names[parts[0].name]
         names |= {name: environment.features[at].codes for name, at in features.items()}
-        timeless = *STEP_NAMES, *(part.name for part in parts)
+        attributes = {attribute.name: attribute.codes for attribute in environment.candidates}
+        names |= attributes
+        timeless = *STEP_NAMES, *attributes, *(part.name for part in parts)
         expression = Expression(source, names | {name: {} for name in hidden}, timeless)
         self._source, self._names = expression, expression.names
         if "action" in expression.names and len(parts) > 1:
@@ -143,6 +154,8 @@ class Reward:
         self.columns = tuple(name for name in signals if name in expression.names)
         if expression.names.intersection(features):
             self.columns += ("features",)
+        if expression.names.intersection(attributes):
+            self.columns += ("candidates",)
 
     def shares_inputs_with(self, other: Reward) -> bool:
         """Whether they read a signal or a feature in common."""
@@ -222,6 +235,7 @@ def shaping_reward(source: str | RewardFunction | None, environment: Environment
     elif isinstance(source, str):
         known = *environment.signal_names, *_places_of_features(environment), *RESERVED_NAMES
         known += *STEP_NAMES, *environment.action_space.names
+        known += tuple(attribute.name for attribute in environment.candidates)
         if source.isidentifier() and source not in (*suggested, *known):
             names = [*suggested, *(s.name for s in environment.signals if not s.score_only)]
             raise UnknownNameError.among("shaping reward or signal", source, dict.fromkeys(names))

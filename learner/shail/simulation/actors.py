@@ -14,14 +14,17 @@ from shail.data.vocabulary import checked_actions
 from shail.policies.feature_maps import Linear
 from shail.policies.models import LinearModel
 from shail.policies.policy import Policy
-from shail_protocol.acting import choose, draw_noise
+from shail_protocol.acting import draw_noise
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Actions, Columns, Flags, Floats, Integers, LinearPolicies, Seeds
+from shail_protocol.episodes import Actions, Columns, Floats, Integers, LinearPolicies, Seeds
 from shail_protocol.errors import ShailError
 from shail_protocol.plugins import blamed_on
 
-type ExpertFunction = Callable[[Floats, Flags], Any]
-"""function(features (n, d), legal (n, choices)) gives n actions, as `Policy.predict` would."""
+type ExpertFunction = Callable[..., Any]
+"""function(features (n, d), legal (n, choices)) gives n actions, as `Policy.predict` would.
+
+Where there are candidates, it also gets those: (n, choices, attributes).
+"""
 
 
 class Moment(NamedTuple):
@@ -76,30 +79,40 @@ class Policies:
         policy, model = self.policy, self.policy.model
         if policy.encoding.categorical or not model.is_plain or policy.repeat * policy.history > 1:
             return None
+        if policy.never or policy.gates or policy.candidates:  # The protocol cannot say these.
+            return None
         weights = model.weights[None] if self.weights is None else self.weights
         players = np.zeros(episodes, np.int64) if self.players is None else self.players
         return LinearPolicies(weights, players, policy.sample, policy.spreads, model.layers)
 
     def act(self, moment: Moment) -> Actions:
-        """Between decisions each episode holds its last action, for as long as that is legal."""
+        """Between decisions each episode holds its last action, for as long as that is allowed."""
         last, legal = moment.last_actions, moment.columns.get("legal")
         if moment.time % self.policy.repeat == 0:
             return self._decide(moment)
-        if legal is None:
+        if legal is None and not self.policy.never:
             return last
-        holds = self.policy.action_space.obeys(last, legal)
+        holds = ~self.policy.rules.broken(moment.columns["features"], last).any(axis=1)
+        if legal is not None:
+            holds &= self.policy.action_space.obeys(last, legal)
         return np.where(holds, last.T, self._decide(moment).T).T
 
     def _decide(self, moment: Moment) -> Actions:
-        policy, space, inputs = self.policy, self.policy.action_space, self._observe(moment)
+        policy, inputs, lanes = self.policy, self._observe(moment), moment.running
+        features, candidates = moment.columns["features"], moment.columns.get("candidates")
+        legal: Any = moment.columns.get("legal")
+        if policy.never:
+            legal = policy.allowed(features, legal, candidates)
+        if policy.candidates and candidates is not None:
+            inputs, lanes = policy.rows(inputs, legal, candidates), lanes[np.nonzero(legal)[0]]
         if self.weights is None or self.players is None:
             outputs = policy.model(inputs)
         else:
-            weights = self.weights[self.players[moment.running]]
+            weights = self.weights[self.players[lanes]]
             outputs = np.matvec(weights, policy.feature_map(inputs))
+        space = policy.output_space
         noise = draw_noise(space, moment.seeds, moment.time) if policy.sample else None
-        legal = moment.columns.get("legal")
-        return np.asarray(choose(space, outputs, legal, noise, policy.spreads))
+        return policy.actions_for(policy.restricted(outputs, legal), features, noise)
 
     def _observe(self, moment: Moment) -> Floats:
         policy = self.policy
@@ -150,8 +163,11 @@ class UserExpert:
         count, space = len(moment.running), self.environment.action_space
         legal = moment.columns.get("legal", np.ones((count, space.logits), bool))
         features = moment.columns["features"].astype(np.float64)
+        listed = (
+            [moment.columns["candidates"].astype(np.float64)] if self.environment.candidates else []
+        )
         with blamed_on(f"The expert {self.name}"):
-            given = self.function(features, legal.copy())
+            given = self.function(features, legal.copy(), *listed)
         actions = self._codes(given, count, moment.time)
         if not (obeyed := space.obeys(actions, legal)).all():
             raise ShailError(

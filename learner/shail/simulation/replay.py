@@ -6,14 +6,18 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from shail_protocol.episodes import Actions, Flags, Floats, Integers
+from shail_protocol.episodes import Actions, Flags, Floats, Integers, stacked
 
 MOST_NUMBERS = 10**7
 """In the inputs that a replay holds: 80 MB. Beyond that, its oldest episodes go."""
 
 
 class Episode(NamedTuple):
-    """Decisions, and what each one earned. `inputs` and `legal` have the last state's row too."""
+    """Decisions, and what each one earned. `inputs` and `legal` have the last state's row too.
+
+    `legal` leaves out what the rules forbid. With candidates, `inputs` has a row for each flag
+    that it sets, and not for each state.
+    """
 
     inputs: Floats
     legal: Flags | None
@@ -30,7 +34,7 @@ class Transitions(NamedTuple):
     inputs: Floats
     legal: Flags | None
     before: Integers
-    """For each decision, its row of those two. The next row is where it led."""
+    """For each decision, its state among those. The next state is where it led."""
     actions: Actions
     rewards: Floats
     terminated: Flags
@@ -40,7 +44,7 @@ class Transitions(NamedTuple):
     def of(cls, episodes: Sequence[Episode]) -> Self:
         def joined(field: str) -> Any:
             parts = [getattr(episode, field) for episode in episodes]
-            return None if parts[0] is None else np.concatenate(parts)
+            return None if parts[0] is None else stacked(parts)
 
         lengths = np.array([len(episode.rewards) for episode in episodes])
         before = np.arange(lengths.sum()) + np.repeat(np.arange(len(lengths)), lengths)

@@ -160,6 +160,7 @@ class Simulator:
             environment.action_space.values(rollouts.actions[:pairs]),
             rollouts.episode_of_step[:pairs],
             legal=rollouts.columns["legal"][rows] if environment.legal else None,
+            candidates=rollouts.columns["candidates"][rows] if environment.candidates else None,
             expert=expert or actor.name,
         )
 

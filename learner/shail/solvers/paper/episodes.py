@@ -67,7 +67,9 @@ class Lanes:
         for time in count():  # 10
             inputs = self._inputs(state["features"], running)  # 11
             # A copy, since Numba would compile `act` again for a read-only array.
-            legal = np.array(state.get("legal", everything))
+            legal = np.array(
+                first.acting.allowed(state["features"], state.get("legal", everything))
+            )
             draws, may_hold = draw(seeds[running], time), time % first.acting.repeat > 0
             act(weights, traces, last_actions, running, inputs, legal, draws, may_hold)  # 12, 14
             actions = last_actions[running]
