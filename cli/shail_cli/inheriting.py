@@ -30,10 +30,16 @@ def inherited_environment(settings: Settings, address: str | None) -> str:
 
 
 def inherited_choices(settings: Settings, choices: dict[str, Any]) -> dict[str, Any]:
-    """The run's own settings in place of the flags that were left out."""
+    """The run's own settings in place of the flags that were left out.
+
+    New rules join the run's, so that adding one never lifts another.
+    """
     if not (settings.shaping or choices["shaping"]):
         raise ShailError("The earlier run's shaping was a function. Give --shaping again.")
     earlier = {name: getattr(settings, name) for name in choices}
     if settings.score == choose_score(settings.environment, settings.expert, None)[0]:
         earlier["score"] = None  # It came with the expert, and goes with it.
+    choices = choices | {
+        "never": tuple(dict.fromkeys([*settings.never, *(choices["never"] or ())]))
+    }
     return {name: earlier[name] if value is None else value for name, value in choices.items()}

@@ -15,11 +15,15 @@ def read_demonstrations(
     columns: str | None,
     pairs: int | None = None,
     like: Demonstrations | None = None,
+    sheet: str | None = None,
+    skip_incomplete: bool = False,
 ) -> Demonstrations | None:
     """All the files' pairs or the first `pairs` of them, and None if there are no files."""
     if not paths:
         return None
-    demos = load_demonstrations(paths, sim, columns, like=like, note=_tell)
+    demos = load_demonstrations(
+        paths, sim, columns, sheet=sheet, skip_incomplete=skip_incomplete, like=like, note=_tell
+    )
     if pairs and pairs > len(demos):
         raise ShailError(f"There are only {len(demos)} pairs. Lower --pairs, or leave it out.")
     return demos[:pairs] if pairs else demos

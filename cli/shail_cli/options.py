@@ -39,7 +39,17 @@ Expert = Annotated[
     Option(metavar="NAME|module:function", help="A simulated expert. By default the first."),
 ]
 Columns = Annotated[
-    str | None, Option(metavar="NAME,...", help="Which columns of your files hold the features.")
+    str | None,
+    Option(
+        metavar="NAME=COLUMN,...",
+        help="Where your files hold the features: a column, or an expression such as hour(when).",
+    ),
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="A workbook's sheet. By default the one that fits.")
+]
+SkipIncomplete = Annotated[
+    bool, Option("--skip-incomplete", help="Leave out rows with empty or n/a cells.")
 ]
 TestDemos = Annotated[
     list[Path] | None, Option(metavar="FILE", help="Held-out demonstrations, for test accuracy.")

@@ -7,7 +7,8 @@ from itertools import count, islice
 from pathlib import Path
 
 from shail.data.demonstrations import Demonstrations
-from shail.data.readers.columns import Columns, Header, Matcher
+from shail.data.readers.columns import Columns, Matcher
+from shail.data.readers.header import Header
 from shail.data.readers.layout import HEAD_LINES, find_layout, records
 from shail.data.writing import table_rows
 from shail_protocol.environment import Environment

@@ -1,3 +1,4 @@
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,8 @@ from shail_cli.options import (
     Horizon,
     Json,
     Seed,
+    Sheet,
+    SkipIncomplete,
     TestDemos,
     Timeout,
     Workers,
@@ -30,6 +33,8 @@ def train(
         Option(metavar="FILE", help="Your demonstrations: a file or a folder. Repeatable."),
     ] = None,
     columns: Columns = None,
+    sheet: Sheet = None,
+    skip_incomplete: SkipIncomplete = False,
     any_units: Annotated[
         bool, Option("--any-units", help="Take demonstrations that seem to be in other units.")
     ] = False,
@@ -64,8 +69,18 @@ def train(
     ] = None,
     features: Annotated[str | None, Option(help="The feature map: linear, poly2 or rbf.")] = None,
     policy: Annotated[
-        str | None, Option(help="The kind of policy: auto, linear or network.")
+        str | None, Option(help="The kind of policy: auto, linear, network or tree.")
     ] = None,
+    leaves: Annotated[
+        int | None, Option(min=2, help="The most leaves that a tree may have.  [default: 16]")
+    ] = None,
+    never: Annotated[
+        list[str] | None,
+        Option(metavar="EXPRESSION", help="A hard rule: what the policy never does. Repeatable."),
+    ] = None,
+    drop_forbidden: Annotated[
+        bool, Option("--drop-forbidden", help="Leave out demonstrations that break a rule.")
+    ] = False,
     history: Annotated[
         int | None,
         Option(min=1, metavar="K", help="Also see the last K - 1 states and actions."),
@@ -110,6 +125,9 @@ def train(
         "reference": reference,
         "features": features,
         "policy": policy,
+        "leaves": leaves,
+        "never": never or None,
+        "drop_forbidden": drop_forbidden or None,
         "history": history,
         "updates_per_step": updates_per_step,
         "act": act,
@@ -143,7 +161,8 @@ def train(
                 sim = shail.Simulator(launch, env, options, horizon)
                 progress.stage = "getting demonstrations"
                 kept = earlier.demonstrations if earlier else None
-                examples = read_demonstrations(demos, sim, columns, pairs, like=kept)
+                read = partial(read_demonstrations, sheet=sheet, skip_incomplete=skip_incomplete)
+                examples = read(demos, sim, columns, pairs, like=kept)
                 if not examples and (pairs or not earlier):
                     examples = sim.demonstrate(pairs or 100, given.get("expert"), seed)
                 if kept:
@@ -153,7 +172,7 @@ def train(
                     sim,
                     examples,
                     **given,
-                    test_demos=read_demonstrations(test_demos, sim, columns, like=examples),
+                    test_demos=read(test_demos, sim, columns, like=examples),
                     method=name_or_code(method),
                     max_steps=max_steps,
                     max_seconds=max_seconds,

@@ -54,7 +54,7 @@ class Lists:
 
     @property
     def counts(self) -> Integers:
-        return np.count_nonzero(self.legal, axis=1)
+        return np.asarray(np.count_nonzero(self.legal, axis=1))
 
     @property
     def starts(self) -> Integers:

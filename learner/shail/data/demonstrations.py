@@ -13,6 +13,7 @@ from shail.common.storage import PathLike, refuse_to_overwrite, write_csv
 from shail.data.candidates import Lists
 from shail.data.merging import merged
 from shail.data.nested import Nesting, as_array
+from shail.data.one_hot import from_one_hot
 from shail.data.origins import Origins
 from shail.data.vocabulary import Categories, checked_actions, checked_features
 from shail.data.writing import is_whole, table_rows
@@ -22,6 +23,10 @@ from shail_protocol.episodes import Flags, Floats, Integers
 from shail_protocol.errors import ShailError, listing
 
 MOST_PAIRS = 10**7
+_NOT_CSV = (
+    *(".npz", ".npy", ".hdf5", ".h5", ".arrow", ".parquet", ".jsonl", ".ndjson"),
+    *(".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".gz", ".bz2", ".xz", ".zst", ".zip"),
+)
 
 type ColumnMappings = tuple[dict[str, str], ...]
 """For each kind of header whose names did not say it: the column of each feature and part."""
@@ -229,7 +234,7 @@ class Demonstrations:
     def save(self, path: PathLike, environment: Environment, force: bool = False) -> None:
         """Write a CSV file from which `load_demonstrations` gets the very same numbers."""
         self.require_sound(environment)
-        if Path(path).suffix.lower() in (".npz", ".hdf5", ".h5", ".arrow", ".parquet"):
+        if Path(path).suffix.lower() in _NOT_CSV:
             raise ShailError(
                 f"Demonstrations are saved as CSV. Name the file {Path(path).stem}.csv."
             )
@@ -303,7 +308,8 @@ def _unnested(features: Any, actions: Any, environment: Environment) -> list[NDA
     nesting = Nesting.of_features(environment.features)
     states = nesting.array(features) if environment.features else np.empty((len(features), 0))
     values = Nesting.of_actions(environment.action_space).array(actions)
-    return [as_rows(array) if array.ndim > 2 else array for array in (states, values)]
+    pairs = (states, environment.features), (values, environment.action_space.parts)
+    return [from_one_hot(as_rows(a), columns) if a.ndim > 1 else a for a, columns in pairs]
 
 
 def _array(name: str, values: ArrayLike) -> NDArray[Any]:

@@ -15,7 +15,7 @@ from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 from shail_protocol.errors import ShailError, UnknownNameError, listing
 
-TRUTH = {"false": 0, "true": 1}
+TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 FLOAT32_ROUNDING = float(np.finfo(np.float32).eps)
 
 
@@ -179,6 +179,7 @@ class Quantity(Vocabulary):
 
 
 FLAG = Choices("flag", {**TRUTH, "0": 0, "1": 1})
+CHOSEN = Choices("mark of the chosen candidate", {**FLAG.codes, "x": 1, "y": 1, "n": 0, "": 0})
 
 
 def vocabulary_of(column: Feature | ActionPart) -> Vocabulary:

@@ -104,7 +104,7 @@ def test_the_columns_of_parts(tmp_path, sim, text, values):
     ("sim", "text", "message"),
     [
         (STICK, "x,action0,action1\n1,0,0\n1,0,-1.01", r"row 3, column action1: .* from -1 to 1"),
-        (STICK, "x,action0,action1\n1,nan,0", "row 2, column action0: 'nan' is not a finite"),
+        (STICK, "x,action0,action1\n1,nan,0", "1 in column action0"),
         (STICK, "x,action0,action1\n1,0,0\n1,0", "row 3 ends in column 2"),
         (STICK, "x,action\n1,0", "no action0 column"),
         (STICK, "x,action0,action1,action2\n1,0,0,0", "3 parts of an action, and rig has 2"),

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from shail import Demonstrations, ShailError, load_demonstrations
-from shail.data.readers import limits, tables
+from shail.data.readers import limits
+from shail.data.readers import text as text_files
 from shail_protocol.environment import Environment, Feature
 
 
@@ -77,6 +78,20 @@ SAME = {
     "a note with a hash": 'x,x_dot,action,why\n0.5,-1.25,0,"a\n# b"\n2,3.5,2,\n-4.75,0,1,"c"\n',
     "hashes in text": "job,x,x_dot,action\n# 7,0.5,-1.25,0\n# a,b,c,d\n# 8,2,3.5,2\nb,-4.75,0,1",
     "no header, title": "Monday\n" + BARE,
+    "latin-1 in a note": each_line(CLEAN, lambda line: line + ",Café").encode("latin-1"),
+    "units in the header": "X (m),x dot [m/s],Action (left/right)\n" + BARE,
+    "a row of units": CLEAN.replace("\n", "\n[m],1/s,\n", 1),
+    "totals": CLEAN + "\nTotal,2.25,3\nAverage,0.75\n",
+    "labelled totals": "d,x,x_dot,action\na,0.5,-1.25,0\nb,2,3.5,2\nc,-4.75,0,1\nSum:,1,2,1",
+    "no totals": "sky,x,x_dot,action\naverage,0.5,-1.25,0\nb,2,3.5,2\naverage,-4.75,0,1",
+    "units in cells": "x,x_dot,action\n0.5%,-$1.25,0\n2 %,$3.5,2\n-4.75%,$0,1\n",
+    "units and commas": "x;x_dot;action\n0,5 kWh;-1,25 €;0\n2 kWh;3,5 €;2\n-4,75 kWh;0 €;1\n",
+    "numpy cells": 'observation,action\n[ 0.5  -1.25],[0]\n"[2.\n 3.5]",[2]\n[-4.75e+00  0.],[1]\n',
+    "python cells": "state;action\n[0.5, -1.25];0\n(np.float32(2.0), np.float32(3.5));2\n"
+    "array([[-4.75,  0.  ]], dtype=float32);1\n",
+    "dict cells": 'obs\taction\n{"x_dot": -1.25, "x": 0.5}\t0\n{"x": 2, "x_dot": 3.5}\t2\n'
+    "{'x': np.float64(-4.75), 'x_dot': array(0., dtype=float32)}\t1\n",
+    "one-hot cells": "x,x_dot,action\n0.5,-1.25,[1 0 0]\n2,3.5,[0. 0. 1.]\n-4.75,0,[False True False]",
 }
 
 
@@ -96,10 +111,10 @@ def test_savetxt(tmp_path, delimiter, header):
 
 
 FAULTS = {
-    "nan": (CLEAN.replace("3.5", "nan"), "row 3, column x_dot: 'nan' is not a finite"),
+    "nan": (CLEAN.replace("3.5", "nan"), "1 row: 3 .1 in column x_dot"),
     "overflow": (CLEAN.replace("3.5", "1e999"), "row 3, column x_dot: '1e999'"),
-    "empty cell": (CLEAN.replace("3.5", ""), "row 3, column x_dot: No value"),
-    "error cell": (CLEAN.replace("-4.75", "#N/A"), "row 4, column x: '#N/A'"),
+    "empty cell": (CLEAN.replace("3.5", ""), "1 row: 3 .1 in column x_dot"),
+    "error cell": (CLEAN.replace("-4.75", "#N/A"), "1 row: 4 .1 in column x"),
     "after empty rows": ("Title\n\n" + CLEAN + "\n1,a,0\n", "row 8, column x_dot: 'a'"),
     "far down": (CLEAN + BARE * 400 + "1,a,0\n", "row 1205, column x_dot: 'a'"),
     "fractional action": (CLEAN + "1,1,0.5\n", "row 5, column action: '0.5' is not an action"),
@@ -132,7 +147,20 @@ FAULTS = {
     "prose": ("Dear reader\n", "no table of steps"),
     "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
     "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "not UTF-8"),
-    "latin-1": (("Café\n" + CLEAN).encode("latin-1"), "not UTF-8"),
+    "latin-1": (CLEAN.replace("3.5", "3°").encode("latin-1"), "row 3, column x_dot.*not UTF-8"),
+    "two units": ("x,x_dot,action\n1 m,1,1\n2 km,1,1\n", "row 3, column x: '2 km'.*'1 m' in row 2"),
+    "a unit far down": (CLEAN + BARE * 400 + "1%,1,1\n", "row 1205, column x: '1%' is not written"),
+    "no unit far down": ("x,x_dot,action\n" + "1%,1,1\n" * 500 + BARE, "row 502, column x: '0.5'"),
+    "time of day": ("x,x_dot,action\n3 PM,1,1\n", "row 2, column x: '3 PM'"),
+    "two units of one name": ("x (m),x (ft),x_dot,action\n1,3,1,1\n", "column 1 and column 2"),
+    "a subtotal": (CLEAN + "Total,2,1\n" + BARE, "row 5, column x: 'Total'"),
+    "shortened": ("obs,action\n[1 ... 2],1\n", "row 2, column obs: NumPy shortened"),
+    "too long an array": (
+        "obs,action\n[1 2],1\n[1 2 3],1\n",
+        "row 3, column obs.*3 values. Give 2",
+    ),
+    "half an array": ("obs,action\n[1 2,1\n", "row 2, column obs: .* is cut off"),
+    "another dict": ("obs,action\n{'x': 1},1\n", "row 2, column obs: .*lack 'x_dot'"),
 }
 
 
@@ -296,7 +324,7 @@ def test_what_cannot_be_read_says_why(tmp_path):
         load_demonstrations(tmp_path, NAMED)
     with pytest.raises(ShailError, match=r"gone\.csv: No such file"):
         load_demonstrations(tmp_path / "gone.csv", NAMED)
-    for name, cause in ("a.pkl", "pickle"), ("a.xlsx", "workbook"):
+    for name, cause in ("a.pkl", "pickle"), ("a.json", "does not read"):
         (tmp_path / name).touch()
         with pytest.raises(ShailError, match=cause):
             load_demonstrations(tmp_path / name, NAMED)
@@ -308,7 +336,7 @@ def test_what_cannot_be_read_says_why(tmp_path):
         (limits, "MOST_PAIRS"),
         (limits, "MOST_VALUES"),
         (limits, "MOST_BYTES"),
-        (tables, "MOST_LINE_LENGTH"),
+        (text_files, "MOST_LINE_LENGTH"),
     ],
 )
 def test_limits(load, monkeypatch, module, limit):

@@ -1,5 +1,6 @@
 """`.npz` files, Minari's datasets and imitation's trajectories, built here in their layouts."""
 
+import io
 import json
 import sys
 
@@ -7,6 +8,7 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pytest
+from PIL import Image
 from test_action_parts import CAR, CAR_TUPLE, CAR_VALUES, STICK, TORQUE
 from test_readers import NAMED, UNNAMED, ZONES, simulator
 
@@ -157,7 +159,7 @@ def test_npz_with_names_and_masks(load):
         ({"obs": np.ones((3, 4))}, "4 features, and world has 2"),
         ({"obs": [[1, 1], [1, np.nan], [1, 1]]}, "index 1, feature x_dot: 'nan'"),
         ({"actions": [0, 1, 0.5]}, "index 2: '0.5' is not an action"),
-        ({"actions": np.eye(3)}, "an action of 3 values. Give 1"),
+        ({"actions": np.eye(3) / 2}, "an action of 3 values. Give 1"),
         ({"actions": []}, "holds no steps"),
         ({"dones": [0, 1]}, "dones has 2 values for 3 actions"),
         ({"episode_starts": [0, 1, 2]}, r"episode_starts\[2\]"),
@@ -343,3 +345,18 @@ def test_a_missing_extra_gets_its_command(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "h5py", None)
     with pytest.raises(ShailError, match=r"pip install 'shail\[datasets\]'"):
         load_demonstrations(folder / "data" / "main_data.hdf5", NAMED)
+
+
+@pytest.mark.parametrize("layout", ["hdf5", "arrow"])
+def test_minari_images_are_decoded(tmp_path, layout):
+    files = []
+    for shade in 40, 200, 90:
+        Image.new("L", (32, 32), shade).save(file := io.BytesIO(), "JPEG")
+        files.append(file.getvalue())
+    obs = np.array(files, object)
+    if layout == "hdf5":
+        obs = np.empty(3, h5py.vlen_dtype(np.uint8))
+        obs[:] = [np.frombuffer(file, np.uint8) for file in files]
+    write_minari(tmp_path, layout, [(obs, [0, 1])])
+    demos = load_demonstrations(tmp_path, simulator(*(f"obs{at}" for at in range(1024))))
+    np.testing.assert_allclose(demos.features, np.repeat([[40], [200]], 1024, axis=1), atol=1)

@@ -13,12 +13,14 @@ from numpy.typing import NDArray
 
 from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows
 from shail.data.nested import Keys, Nesting, side_by_side
+from shail.data.one_hot import Column, from_one_hot
 from shail.data.origins import Origins
 from shail.data.readers.columns import (
     ACTIONS,
     END_FLAGS,
     EPISODE_LABELS,
     MASKS,
+    OBSERVATIONS,
     START_FLAGS,
     final_flag,
 )
@@ -29,8 +31,6 @@ from shail.data.vocabulary import FLAG
 from shail_protocol.episodes import Flags
 from shail_protocol.errors import ShailError, listing
 
-OBSERVATIONS = ("obs", "observations", "observation", "features", "states")
-
 
 def read_npz(path: Path, sim: HasEnvironment, note: Callable[[str], None]) -> Demonstrations:
     if not path.stat().st_size:
@@ -38,9 +38,12 @@ def read_npz(path: Path, sim: HasEnvironment, note: Callable[[str], None]) -> De
     environment = sim.environment
     with decoding(path, "an .npz file"), ZipFile(path) as file:
         archive = _Archive(path, file)
-        states = archive.values(OBSERVATIONS, Nesting.of_features(environment.features))
+        features, space = environment.features, environment.action_space
+        states = archive.values(OBSERVATIONS, Nesting.of_features(features), features)
+        # Beside stacked states, (episodes, steps) may look one-hot by chance.
+        stacked = states.shape[:2] if states.ndim == 3 else None
         actions = archive.values(
-            ("actions", *ACTIONS), Nesting.of_actions(environment.action_space)
+            ("actions", *ACTIONS), Nesting.of_actions(space), space.parts, stacked
         )
         legal = archive.get(MASKS)
         if not actions.size:
@@ -107,7 +110,13 @@ class _Archive:
         """The array under the first of these keys that there is."""
         return self._read(key) if (key := self._first_of(keys)) else None
 
-    def values(self, keys: Sequence[str], nesting: Nesting) -> NDArray[Any]:
+    def values(
+        self,
+        keys: Sequence[str],
+        nesting: Nesting,
+        columns: Sequence[Column],
+        steps: tuple[int, ...] | None = None,
+    ) -> NDArray[Any]:
         """From one array, its named fields, or an array for each name, such as `obs/goal`."""
         prefix = re.compile(f"^({'|'.join(keys)})[/._]")
         named: dict[Keys, str] = {(key,): key for key in self._members}
@@ -124,6 +133,8 @@ class _Archive:
             found = nesting.require({(name,): name for name in fields}, self.path)
             leaves = [_by_step(array[name], size) for name, size in found]
         else:
+            if array.ndim > 1 and array.shape != steps:
+                array = from_one_hot(array, columns)
             return _by_step(array, len(nesting.names))
         if len({leaf.shape[:-1] for leaf in leaves}) > 1:
             shapes = listing(f"{k} {a.shape}" for (k, _), a in zip(found, leaves, strict=True))

@@ -1,14 +1,19 @@
 """Which column of a table holds what."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Container, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from pathlib import Path
+from itertools import chain, groupby
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from shail.data.demonstrations import ColumnMappings
-from shail.data.nested import numbered_names
+from shail.data.nested import Nesting, numbered_names
+from shail.data.one_hot import Column
+from shail.data.readers.header import Header, loose
+from shail.data.readers.packed import Packed
 from shail.data.writing import legal_names
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError, UnknownNameError, listing
@@ -20,12 +25,13 @@ END_FLAGS = (
 )
 EPISODE_LABELS = ("episode", "episodes", "episode_id", "episode_ids")
 ACTIONS = ("action", "actions", "acts", "act")
+DECISIONS = {
+    "decision": ("decision", "decision_id"),
+    "chosen": ("chosen", "is_chosen", "selected", "picked"),
+}
+"""What a log of candidates has in place of an action."""
 MASKS = ("legal", "action_mask", "action_masks")
-_BOOKKEEPING = re.compile(
-    r"|unnamed:\d+|index|id|t|steps?|time(step|stamp)?|frame|seed|rew(ard)?s?|returns?|infos?"
-    r"|notes?|remarks?|comments?|next.*|legal.*"
-)
-"""The loose names of columns that are never taken in order as features."""
+OBSERVATIONS = ("obs", "observations", "observation", "features", "states", "state")
 
 
 def final_flag(names: Container[str]) -> str:
@@ -36,18 +42,16 @@ def final_flag(names: Container[str]) -> str:
     return "is_last" if "is_first" in names or "is_terminal" in names else ""
 
 
-def loose(name: str) -> str:
-    """A name without its letter case, spaces and joining marks."""
-    return re.sub(r"[\s_]+|-(?!\d)", "", name.casefold())
-
-
 @dataclass(frozen=True)
 class Columns:
     """Places in a row, from 0."""
 
     features: list[int]
+    """The state's own, and then a candidate's attributes."""
     actions: list[int]
+    """The parts, or the mark of the chosen candidate."""
     episode: int | None
+    decision: int | None
     legal: list[int]
     starts: list[int]
     ends: list[int]
@@ -60,57 +64,14 @@ class Columns:
         return [*self.legal, *self.starts, *self.ends, *self.final]
 
 
-class Header:
-    """A table's column names. Each column can be claimed once."""
+class Group(NamedTuple):
+    """Values that may share a cell."""
 
-    def __init__(self, path: Path, names: Sequence[str]) -> None:
-        self.path, self.names = path, [name.strip() for name in names]
-        self.free = set(range(len(names)))
-        self._places = defaultdict(list)
-        for place, name in enumerate(self.names):
-            self._places[loose(name)].append(place)
-
-    def claim(self, *aliases: str, exactly: bool = False) -> int | None:
-        """The column with the first of these names that there is."""
-        for alias in aliases:
-            near = [place for place in self._places.get(loose(alias), []) if place in self.free]
-            same = [place for place in near if self.names[place].casefold() == alias.casefold()]
-            found = same if same or exactly else near
-            if len(found) > 1:
-                raise ShailError(
-                    f"{self.path} has {alias} in both column {found[0] + 1} and column "
-                    f"{found[1] + 1}. Remove one, or choose: --columns {alias}={found[0] + 1}"
-                )
-            if found:
-                self.free.remove(found[0])
-                return found[0]
-        return None
-
-    def claim_each(self, names: Sequence[str]) -> list[int]:
-        return [place for name in names if (place := self.claim(name)) is not None]
-
-    def claim_chosen(self, text: str) -> int:
-        """The column that the user gave by name, or else by its number from 1."""
-        place = self.claim(text)
-        if place is None and text.isdecimal() and int(text) - 1 in self.free:
-            self.free.remove(place := int(text) - 1)
-        if place is None:
-            free = map(self.label, sorted(self.free))
-            raise UnknownNameError.among(f"or repeated column of {self.path}:", text, free)
-        return place
-
-    def offers(self, label: str) -> bool:
-        """Whether a free column has this label."""
-        return any(loose(self.label(place)) == loose(label) for place in self.free)
-
-    def label(self, place: int) -> str:
-        return self.names[place] or str(place + 1)
-
-    def candidates(self) -> list[int]:
-        """The free columns that could be features."""
-        if not any(self.names):
-            return sorted(self.free)
-        return [p for p in sorted(self.free) if not _BOOKKEEPING.fullmatch(loose(self.names[p]))]
+    name: str
+    aliases: Sequence[str]
+    nesting: Nesting
+    columns: Sequence[Column] = ()
+    is_whole: bool = True
 
 
 class Matcher:
@@ -127,32 +88,42 @@ class Matcher:
         known: ColumnMappings = (),
     ) -> None:
         self.environment, self.note, self._columns = environment, note, columns
-        self._features, self._parts = environment.feature_names, environment.action_space.names
-        self._aliases = _aliases(environment)
-        self._chosen = _parse_choice(columns, self._features, self._parts, self._aliases)
+        self._features = [f.name for f in (*environment.features, *environment.candidates)]
+        self._parts = list(DECISIONS if environment.candidates else environment.action_space.names)
+        self._aliases, self._groups = _aliases(environment), _groups(environment)
+        self._wholes = {
+            g.name: list(g.aliases) for g in self._groups if g.name not in self._aliases
+        }
+        self._targets = self._wholes | self._aliases
+        self._chosen = _parse_choice(columns, self._features, self._parts, self._targets)
         self._known: list[dict[str, str]] = []
         self._has_told_of_bare = False
-        expected = [*chain.from_iterable(self._aliases.values()), *self._chosen.values()]
+        expected = [*chain.from_iterable(self._targets.values()), *self._chosen.values()]
         self.expected = {loose(name) for name in expected if not name.isdecimal()}
         """The loose names by which to tell a header from a title."""
         self.remember(known)
 
     def remember(self, mappings: ColumnMappings) -> None:
         for mapping in mappings:
-            known = {name: label for name, label in mapping.items() if name in self._aliases}
+            known = {name: label for name, label in mapping.items() if name in self._targets}
             if known and known not in self._known:
                 self._known.append(known)
                 self.expected |= {loose(label) for label in known.values() if not label.isdecimal()}
 
-    def afresh(self, environment: Environment) -> Matcher:
+    def afresh(self, environment: Environment, with_columns: bool) -> Matcher:
         """For a table that shail wrote, to which earlier mappings do not apply."""
-        return Matcher(environment, self._columns, self.note)
+        return Matcher(environment, self._columns if with_columns else None, self.note)
+
+    def on_trial(self) -> Matcher:
+        """A copy that tells nobody, and leaves this one as it is."""
+        return Matcher(self.environment, self._columns, known=tuple(self._known))
 
     def match(self, header: Header) -> Columns:
         given = {name: header.claim_chosen(text) for name, text in self._chosen.items()}
         given |= self._as_before(header)
         found = given | self._by_name(header, given)
-        legal = self._legal(header)
+        found |= self._unpacked(header, found)
+        legal = [] if self.environment.candidates else self._legal(header)
         final = header.claim_each(final_flag([name.casefold() for name in header.names]).split())
         starts, ends = header.claim_each(START_FLAGS), header.claim_each(END_FLAGS)
 
@@ -165,14 +136,35 @@ class Matcher:
         mapping = {name: header.label(place) for name, place in given.items()}
         self.remember((mapping,))
         features, parts = ([found[n] for n in names] for names in (self._features, self._parts))
-        return Columns(features, parts, found.get("episode"), legal, starts, ends, final, mapping)
+        decision = parts.pop(0) if self.environment.candidates else None
+        episode = found.get("episode")
+        return Columns(features, parts, episode, decision, legal, starts, ends, final, mapping)
 
     def _as_before(self, header: Header) -> dict[str, int]:
         for known in reversed(self._known):
             rest = {name: label for name, label in known.items() if name not in self._chosen}
             if rest and all(map(header.offers, rest.values())):
-                return {name: header.claim_chosen(label) for name, label in rest.items()}
+                found = {name: header.claim_chosen(label) for name, label in rest.items()}
+                if computed := [f"{n}={rest[n]}" for n in found if found[n] in header.derived]:
+                    self.note(f"Columns of {header.path}, computed as before: {listing(computed)}")
+                return found
         return {}
+
+    def _unpacked(self, header: Header, found: dict[str, int]) -> dict[str, int]:
+        """The places of the values that share a cell with others, or stand in brackets."""
+        places: dict[str, int] = {}
+        for group in self._groups if header.packed or found.keys() & self._wholes else ():
+            names = group.nesting.names
+            place = found.get(group.name)
+            if place is None and not (found | places).keys() & names:
+                # A dict in a column named like one of its own keys is the whole observation.
+                among = [
+                    p for p, cell in header.packed.items() if group.is_whole or "{" not in cell
+                ]
+                place = header.claim(*group.aliases, among=among)
+            if place is not None and (place in header.packed or group.name not in names):
+                places |= zip(names, _unpack(header, place, group), strict=True)
+        return places
 
     def _by_name(self, header: Header, given: dict[str, int]) -> dict[str, int]:
         found: dict[str, int] = {}
@@ -187,6 +179,9 @@ class Matcher:
 
     def _legal(self, header: Header) -> list[int]:
         names = legal_names(self.environment.action_space)
+        if names and (place := header.claim(*MASKS, among=header.packed)) is not None:
+            flags = [by_name for _, by_name in names]
+            return _unpack(header, place, Group("legal", MASKS, Nesting("masks", flags, flags, [])))
         places = [header.claim(*_mask_names(by_value)) for by_value, _ in names]
         for index, (_, by_name) in enumerate(names):
             if places[index] is None:
@@ -245,6 +240,12 @@ class Matcher:
 
     def _mismatch(self, header: Header, missing: list[str], candidates: list[int]) -> ShailError:
         columns = f"Its columns are: {listing(map(header.label, range(len(header.names))))}."
+        if missing[0] in DECISIONS and self.environment.candidates:
+            return ShailError(
+                f"{header.path} has no {missing[0]} column. {columns} Give a row for each "
+                "candidate, with a label in decision and a flag in chosen, or name those columns "
+                "with --columns decision=COLUMN,chosen=COLUMN."
+            )
         if missing[0] in self._parts and any(header.names):
             return ShailError(
                 f"{header.path} has no {missing[0]} column. {columns} "
@@ -262,7 +263,7 @@ class Matcher:
         return ShailError(
             f"{header.path} has no column called {listing(missing)}. {columns} That leaves "
             f"{max(offered, 0)} for features, and {self.environment.name} has {count}. Mend the "
-            "header, or list the features' columns in order with --columns NAME,NAME,..."
+            "header, or say where they are with --columns FEATURE=COLUMN,..."
         )
 
 
@@ -275,15 +276,55 @@ def _mask_names(legal: str) -> list[str]:
     return [word + legal.removeprefix("legal") for word in MASKS]
 
 
+def _unpack(header: Header, place: int, group: Group) -> list[int]:
+    packed, label = Packed(place, group.nesting, group.columns), header.label(place)
+    count = len(group.nesting.names)
+    return [header.add(f"{label}[{at}]", (packed, at)) for at in range(count)]
+
+
+def _groups(environment: Environment) -> list[Group]:
+    """Each key of a Dict, the whole observation, and the whole action."""
+    features, space = environment.features, environment.action_space
+    groups = []
+    for path, same in groupby(features, lambda feature: feature.path):
+        own = [replace(feature, path=()) for feature in same]
+        if path and not path[0].isdecimal():
+            name = own[0].name if len(own) == 1 else "_".join(path)
+            keys = [mark.join([*top, *path]) for top in ([], ["obs"]) for mark in "_./"]
+            groups.append(Group(name, keys, Nesting.of_features(own), own, is_whole=False))
+    if features:
+        groups.append(Group("features", OBSERVATIONS, Nesting.of_features(features), features))
+    if not environment.candidates:
+        name = space.names[0] if len(space.parts) == 1 else "action"
+        groups.append(Group(name, ACTIONS, Nesting.of_actions(space), space.parts))
+    return groups
+
+
 def _aliases(environment: Environment) -> dict[str, list[str]]:
     """What the column of each feature, each part and the episode may be called, best first."""
-    aliases = {f.name: [f.name, *filter(None, [f.alias])] for f in environment.features}
+    features = *environment.features, *environment.candidates
+    aliases = {f.name: [f.name, *filter(None, [f.alias])] for f in features}
+    aliases["episode"] = list(EPISODE_LABELS)
+    if environment.candidates:
+        return aliases | {name: list(some) for name, some in DECISIONS.items()}
     space = environment.action_space
     for name, numbered in zip(space.names, numbered_names(space), strict=True):
         aliases[name] = [name, *(word + numbered.removeprefix("action") for word in ACTIONS)]
     if len(space.parts) == 1:
         aliases[space.names[0]] += [f"{word}0" for word in ACTIONS]
-    return aliases | {"episode": list(EPISODE_LABELS)}
+    return aliases
+
+
+def _items(text: str) -> list[str]:
+    """Split at the commas outside brackets and quotation marks."""
+    items, depth = [""], 0
+    for piece in re.findall(r"""'[^']*'|"[^"]*"|.""", text, re.DOTALL):
+        depth += (piece in ("(", "[")) - (piece in (")", "]"))
+        if piece == "," and depth <= 0:
+            items.append("")
+        else:
+            items[-1] += piece
+    return items
 
 
 def _parse_choice(
@@ -293,7 +334,7 @@ def _parse_choice(
     aliases: dict[str, list[str]],
 ) -> dict[str, str]:
     """{feature, part or `episode`: column}, from items that are COLUMN or NAME=COLUMN."""
-    items = columns.split(",") if isinstance(columns, str) else map(str, columns or [])
+    items = _items(columns) if isinstance(columns, str) else map(str, columns or [])
     known = {alias.casefold(): name for name, some in aliases.items() for alias in some}
     known |= {name.casefold(): name for name in aliases}
     chosen, in_order = {}, []

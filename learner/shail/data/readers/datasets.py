@@ -13,6 +13,7 @@ from shail.data.demonstrations import Demonstrations, HasEnvironment, as_rows
 from shail.data.nested import Keys, Nesting, side_by_side
 from shail.data.readers.episodes import Episode, from_episodes
 from shail.data.readers.folders import natural_order
+from shail.data.readers.images import without_jpeg
 from shail.data.readers.limits import decoding, require_within_limits
 from shail_protocol.errors import ShailError
 from shail_protocol.extras import needing
@@ -56,7 +57,7 @@ def _hdf5_episodes(data: Path, states: list[Route], actions: list[Route]) -> Ite
 
     def load(dataset: Any) -> NDArray[Any]:
         require_within_limits(data, values=dataset.size, size=dataset.nbytes)
-        return np.asarray(dataset[()])
+        return without_jpeg(data, np.asarray(dataset[()]))
 
     def child(group: Any, key: str | int) -> Any:
         return group[f"_index_{key}" if isinstance(key, int) else key]
@@ -89,7 +90,7 @@ def _arrow_episodes(data: Path, states: list[Route], actions: list[Route]) -> It
         columns, mask = table.flatten(), "infos.action_mask"
         yield Episode(
             name,
-            _gather(table, states, child, _to_rows),
+            _gather(table, states, child, lambda column: without_jpeg(data, _to_rows(column))),
             _gather(table, actions, child, _to_rows)[:-1],  # The last is padding.
             _to_rows(columns[mask].combine_chunks()) if mask in columns.column_names else None,
         )

@@ -1,7 +1,6 @@
 """From the arrays of whole episodes to pairs."""
 
 from collections.abc import Callable, Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,6 +14,7 @@ from shail.data.demonstrations import (
     number_episodes,
 )
 from shail.data.origins import Origins
+from shail.data.readers.blocks import Name
 from shail.data.readers.limits import no_steps, require_within_limits
 from shail_protocol.episodes import Flags, Integers
 from shail_protocol.errors import ShailError
@@ -45,12 +45,12 @@ class Marks(NamedTuple):
         return np.append(0, (self.starts[1:] | self.ends[:-1]).cumsum())
 
 
-def tell_of_final_states(path: Path, count: int, note: Callable[[str], None]) -> None:
+def tell_of_final_states(path: Name, count: int, note: Callable[[str], None]) -> None:
     if count:
         note(f"Rows of {path} at is_last hold only a final state, and are no pairs: {count:,}")
 
 
-def from_episodes(path: Path, episodes: Iterable[Episode], sim: HasEnvironment) -> Demonstrations:
+def from_episodes(path: Name, episodes: Iterable[Episode], sim: HasEnvironment) -> Demonstrations:
     kept, pairs, values = [], 0, 0
     for episode in episodes:
         kept.append(_without_final_state(f"{path}, episode {episode.name}", episode))

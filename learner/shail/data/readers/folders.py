@@ -7,11 +7,18 @@ from enum import Enum, auto
 from pathlib import Path
 
 from shail.data.readers.runs import RUN_PAIRS
+from shail.data.readers.text import COMPRESSIONS
 from shail_protocol.errors import ShailError, listing
 
 
 class Kind(Enum):
     TABLE = auto()
+    WORKBOOK = auto()
+    PARQUET = auto()
+    JSON_LINES = auto()
+    FRAME = auto()
+    """In memory."""
+    NPY = auto()
     NPZ = auto()
     MINARI = auto()
     IMITATION = auto()
@@ -22,13 +29,23 @@ class Kind(Enum):
 
 type Source = tuple[Kind, Path]
 
-_KINDS = {".csv": Kind.TABLE, ".tsv": Kind.TABLE, ".npz": Kind.NPZ}
+_KINDS = {
+    ending: kind
+    for kind, endings in (
+        (Kind.TABLE, (".csv", ".tsv")),
+        (Kind.NPZ, (".npz",)),
+        (Kind.WORKBOOK, (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")),
+        (Kind.PARQUET, (".parquet",)),
+        (Kind.JSON_LINES, (".jsonl", ".ndjson")),
+        (Kind.NPY, (".npy",)),
+    )
+    for ending in endings
+}
+"""Of the files of one name in a folder, only that with the first of these endings is read."""
 _PLAIN_TEXT = (".txt", ".dat")
 _REMEDIES = {
     (".pkl", ".pickle", ".pt", ".pth"): "is a pickle, which could run any code and is never read",
-    (".xlsx", ".xls", ".ods", ".numbers"): "is a workbook",
-    (".npy",): "holds a single array",
-    (".json", ".jsonl", ".parquet", ".h5", ".hdf5", ".arrow", ".gz", ".zip"): (
+    (".json", ".h5", ".hdf5", ".arrow", ".numbers", ".tar", ".tgz"): (
         "is in a layout that shail does not read"
     ),
 }
@@ -45,7 +62,7 @@ def find_sources(path: Path, note: Callable[[str], None]) -> list[Source]:
     path.stat()
     if path.is_dir():
         return _search(path, note)
-    suffix = path.suffix.lower()
+    suffix = _unpacked(path).suffix.lower()
     if suffix in (".hdf5", ".arrow") and (dataset := _dataset(path.parent)):
         return [dataset]
     if path.name == RUN_PAIRS and _is_run(path.parent):
@@ -56,7 +73,28 @@ def find_sources(path: Path, note: Callable[[str], None]) -> list[Source]:
                 f"{path} {cause}. Save the steps as CSV, or with "
                 "numpy.savez(file, obs=..., actions=...)."
             )
-    return [(_KINDS.get(suffix, Kind.TABLE), path)]
+    if suffix in _KINDS and not _kind_of(path):
+        raise ShailError(f"{path} is compressed, as only CSV and JSON Lines may be. Unpack it.")
+    return [(_kind_of(path) or Kind.TABLE, path)]
+
+
+def _unpacked(path: Path) -> Path:
+    return path.with_suffix("") if path.suffix.lower() in COMPRESSIONS else path
+
+
+def _kind_of(path: Path) -> Kind | None:
+    kind = _KINDS.get(_unpacked(path).suffix.lower())
+    return kind if kind in (Kind.TABLE, Kind.JSON_LINES) or _unpacked(path) == path else None
+
+
+def _copies(files: list[Path]) -> set[Path]:
+    """Those that are likely another saved again, as log.xlsx and log.csv.gz are beside log.csv."""
+
+    def rank(file: Path) -> tuple[int, str]:
+        return list(_KINDS).index(_unpacked(file).suffix.lower()), file.name
+
+    readable = sorted(filter(_kind_of, files), key=rank, reverse=True)
+    return set(readable) - set({_unpacked(file).stem: file for file in readable}.values())
 
 
 def _dataset(folder: Path) -> Source | None:
@@ -91,8 +129,9 @@ def _search(top: Path, note: Callable[[str], None]) -> list[Source]:
             continue
         folders[:] = _visible(folders)
         others += [folder / link for link in folders if (folder / link).is_symlink()]
-        for file in map(folder.joinpath, _visible(files)):
-            if kind := _KINDS.get(file.suffix.lower()):
+        copies = _copies(paths := list(map(folder.joinpath, _visible(files))))
+        for file in paths:
+            if (kind := _kind_of(file)) and file not in copies:
                 sources.append((kind, file))
             else:
                 others.append(file)
@@ -103,7 +142,7 @@ def _search(top: Path, note: Callable[[str], None]) -> list[Source]:
         others += runs
     elif not (sources := [(Kind.RUN, run) for run in runs]):
         raise ShailError(
-            f"{top} holds no demonstrations. Give a folder with .csv, .tsv, .txt or .npz files, "
+            f"{top} holds no demonstrations. Give a folder with tables, workbooks or arrays, "
             "a Minari dataset, or imitation's trajectories."
         )
     if others:

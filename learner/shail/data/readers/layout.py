@@ -2,11 +2,13 @@
 
 import csv
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from math import isnan
-from pathlib import Path
 from typing import NamedTuple
 
-from shail.data.readers.columns import Matcher, loose
+from shail.data.readers.blocks import Name
+from shail.data.readers.columns import Matcher
+from shail.data.readers.header import loose, plain
 from shail.data.readers.limits import no_steps
 from shail.data.vocabulary import TRUTH, to_number
 from shail_protocol.errors import ShailError
@@ -61,7 +63,7 @@ def cells_of(line: str, separator: str) -> list[str]:
         return []
 
 
-def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
+def find_layout(path: Name, head: Sequence[str], matcher: Matcher) -> Layout:
     """The header is the line with most names that we expect. Failing that, go by the values."""
     filled = [number for number, line in enumerate(head) if not is_blank(line)]
     if not filled:
@@ -78,10 +80,19 @@ def find_layout(path: Path, head: Sequence[str], matcher: Matcher) -> Layout:
     return layout
 
 
+def first_rows(head: Sequence[str], layout: Layout) -> list[list[str]]:
+    """Some of the rows under the header. Their faults are left to whoever reads them all."""
+    try:
+        rows = records(head[layout.skipped :], layout.separator, strict=False)
+        return list(islice(filter(any, rows), 20))
+    except csv.Error:
+        return []
+
+
 def _by_names(head: Sequence[str], filled: list[int], expected: set[str]) -> Layout | None:
     def merit(layout: Layout) -> tuple[int, int]:
         """How many names we know, and how many of the next two lines have as many cells."""
-        known = expected.intersection(map(loose, layout.names))
+        known = expected & {form(name) for name in layout.names for form in (loose, plain)}
         widths = [len(_cells(line, layout.separator)) for line in head[layout.skipped :][:2]]
         return (len(known) if len(layout.names) > 1 else 0), widths.count(len(layout.names))
 
@@ -103,7 +114,7 @@ def _by_names(head: Sequence[str], filled: list[int], expected: set[str]) -> Lay
     return best
 
 
-def _by_values(path: Path, head: Sequence[str], filled: list[int], matcher: Matcher) -> Layout:
+def _by_values(path: Name, head: Sequence[str], filled: list[int], matcher: Matcher) -> Layout:
     """The steps begin at the first line that is mostly values. The one above may be a header."""
     environment = matcher.environment
     categories = [name for feature in environment.features for name in feature.categories]

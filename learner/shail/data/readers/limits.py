@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 from shail.data.demonstrations import MOST_PAIRS
+from shail.data.readers.blocks import Name
 from shail_protocol.errors import LimitError, ShailError
 
 MOST_VALUES = 2 * 10**8
@@ -13,7 +13,7 @@ MOST_BYTES = 4 * 10**9
 """Of a table, or of an unpacked array."""
 
 
-def require_within_limits(path: Path, pairs: int = 0, values: int = 0, size: int = 0) -> None:
+def require_within_limits(path: Name, pairs: int = 0, values: int = 0, size: int = 0) -> None:
     for found, most, unit in (
         (pairs, MOST_PAIRS, "pairs"),
         (values, MOST_VALUES, "values of features"),
@@ -25,12 +25,12 @@ def require_within_limits(path: Path, pairs: int = 0, values: int = 0, size: int
             )
 
 
-def no_steps(path: Path) -> ShailError:
+def no_steps(path: Name) -> ShailError:
     return ShailError(f"{path} holds no steps. Give a file with at least one state and action.")
 
 
 @contextmanager
-def decoding(path: Path, layout: str) -> Iterator[None]:
+def decoding(path: Name, layout: str) -> Iterator[None]:
     """Around a library's reading of a binary file, which a damaged one can fail in any way."""
     try:
         yield

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from shail.common.storage import read_json
 from shail.data.demonstrations import ColumnMappings, Demonstrations
 from shail.data.readers.columns import Matcher
-from shail.data.readers.tables import read_table
+from shail.data.readers.tables import Reading
+from shail.data.readers.text import read_text
 from shail.data.timing import retimed
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError
@@ -64,7 +65,8 @@ def read_run_table(path: Path, matcher: Matcher) -> Demonstrations:
     if settings.format_version == 1 and stored.actions and not environment.action_parts:
         places = tuple(str(stored.first_action + at) for at in range(len(stored.actions)))
         environment = replace(environment, actions=places, keys=(), idle_action="")
-    demos = read_table(path, matcher.afresh(environment))
+    is_renamed = stored.feature_names != environment.feature_names
+    demos = read_text(path, Reading(matcher.afresh(environment, with_columns=is_renamed)))
     if environment is not matcher.environment:
         demos.actions = stored.action_space.values(demos.codes(environment.action_space))
     demos.require_sound(matcher.environment)

@@ -1,63 +1,51 @@
-"""CSV, TSV and the like, read a block of rows at a time."""
+"""From the cells of a table to pairs, a block of rows at a time."""
 
-import re
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from functools import partial
-from itertools import chain, compress, islice
-from pathlib import Path
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from shail.common.formatting import counted
 from shail.data.demonstrations import Demonstrations
 from shail.data.origins import Origins
-from shail.data.readers.columns import Header, Matcher
+from shail.data.readers.blocks import Block, Cells, text_of
+from shail.data.readers.columns import Matcher
+from shail.data.readers.decisions import Decisions
 from shail.data.readers.episodes import Marks, tell_of_final_states
-from shail.data.readers.layout import HEAD_LINES, find_layout
+from shail.data.readers.formulas import Formula
+from shail.data.readers.header import Header
 from shail.data.readers.limits import no_steps, require_within_limits
-from shail.data.readers.steps import Block, blocks, step_test
-from shail.data.vocabulary import FLAG, Choices, vocabulary_of
-from shail_protocol.episodes import Floats
-from shail_protocol.errors import LimitError, ShailError
+from shail.data.readers.numerals import Numerals, is_numeral
+from shail.data.readers.packed import Packed, is_packed
+from shail.data.vocabulary import CHOSEN, FLAG, Categories, Vocabulary, vocabulary_of
+from shail_protocol.episodes import Flags, Floats, Integers
+from shail_protocol.errors import ShailError, listing
 
-MOST_LINE_LENGTH = 10**7
-_DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
-_MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
-
-type Cells = list[tuple[str, ...]]
-"""Of some rows, by column."""
+type Arrays = dict[str, NDArray[Any]]
+"""Each has an entry for each row."""
 
 
-def read_table(path: Path, matcher: Matcher) -> Demonstrations:
-    require_within_limits(path, size=path.stat().st_size)
-    try:
-        with path.open(newline="", encoding="utf-8-sig") as file:
-            lines = _checked(path, iter(partial(file.readline, MOST_LINE_LENGTH), ""))
-            head = list(islice(lines, HEAD_LINES))
-            layout = find_layout(path, head, matcher)
-            table = _Table(Header(path, layout.names), matcher, layout.separator)
-            is_step = step_test(layout, table.columns, table.vocabularies)
-            return table.read(blocks(path, chain(head[layout.skipped :], lines), layout, is_step))
-    except UnicodeDecodeError:
-        raise _not_text(path) from None
+@dataclass(frozen=True)
+class Reading:
+    """What the user asked of one load."""
+
+    matcher: Matcher
+    sheet: str | None = None
+    skip_incomplete: bool = False
 
 
-def _not_text(path: Path) -> ShailError:
-    return ShailError(f"{path} is not UTF-8 text. Save it again as CSV, in the encoding UTF-8.")
+class MissingValues(ShailError):
+    """Of all the tables of a load, which give one `count` each."""
 
-
-def _checked(path: Path, lines: Iterable[str]) -> Iterator[str]:
-    for line in lines:
-        if "\0" in line:
-            raise _not_text(path)
-        if len(line) == MOST_LINE_LENGTH:
-            raise LimitError(
-                f"{path} has a line of {MOST_LINE_LENGTH:,} characters or more. "
-                "Put each step on a line of its own."
-            )
-        yield line
+    def __init__(self, *counts: str) -> None:
+        self.counts = counts
+        super().__init__(
+            f"{' '.join(counts[:20])} Fill those cells, or leave their rows out with "
+            "--skip-incomplete (skip_incomplete=True in Python)."
+        )
 
 
 class _GrowingArray:
@@ -75,116 +63,181 @@ class _GrowingArray:
         return np.frombuffer(self._bytes, self._last.dtype).reshape(shape)
 
 
-class _Table:
-    """Turns the cells of one file into numbers."""
+class Table:
+    def __init__(self, header: Header, reading: Reading) -> None:
+        self.header, self.path, self._skips = header, header.path, reading.skip_incomplete
+        self.columns, self.note = reading.matcher.match(header), reading.matcher.note
+        self.numerals = Numerals(self.path, self.note)
+        self._environment = environment = reading.matcher.environment
+        features = map(vocabulary_of, [*environment.features, *environment.candidates])
+        parts = map(vocabulary_of, environment.action_space.parts)
+        self._vocabularies = dict(zip(self.columns.features, features, strict=True))
+        self._vocabularies.update(
+            zip(self.columns.actions, [CHOSEN] if environment.candidates else parts, strict=True)
+        )
+        self._unpacked: dict[Packed, list[Cells]] = {}
+        """Of the block at hand."""
 
-    def __init__(self, header: Header, matcher: Matcher, separator: str) -> None:
-        self.header, self.path, self.separator = header, header.path, separator
-        self.columns, self.note = matcher.match(header), matcher.note
-        self.space = matcher.environment.action_space
-        features = map(vocabulary_of, matcher.environment.features)
-        self.vocabularies = dict(zip(self.columns.features, features, strict=True))
-        parts = map(vocabulary_of, self.space.parts)
-        self.vocabularies.update(zip(self.columns.actions, parts, strict=True))
-        self.marks: dict[str, str] = {}
-        """The first cell with a decimal point, with a comma, and with an unmistakable comma."""
+    def recognisers(self) -> dict[int, Callable[[str], bool]]:
+        """For the columns that hold a step's values: what tells whether a cell could be one."""
+        found: dict[int, Callable[[str], bool]] = {}
+        for place, vocabulary in self._vocabularies.items():
+            match self.header.derived.get(place):
+                case Formula() as formula:
+                    found |= dict.fromkeys(formula.numeric_places, _recogniser(Vocabulary()))
+                case (packed, _):
+                    found[packed.place] = is_packed
+                case _:
+                    found[place] = _recogniser(vocabulary)
+        return found
 
-    def read(self, steps: Iterable[Block]) -> Demonstrations:
-        arrays: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
-        pairs = 0
-        for numbers, rows in steps:
-            for name, array in self._convert(numbers, rows).items():
-                arrays[name].add(array)
-            pairs += len(rows)
-            require_within_limits(self.path, pairs, pairs * len(self.columns.features))
-        whole = {name: grown.array() for name, grown in arrays.items()}
+    def read(self, blocks: Iterable[Block]) -> Demonstrations:
+        grown: dict[str, _GrowingArray] = defaultdict(_GrowingArray)
+        rows = 0
+        for block in blocks:
+            rows += len(block.rows)
+            require_within_limits(self.path, rows, rows * len(self.columns.features))
+            for name, array in self._convert(block).items():
+                grown[name].add(array)
+        whole = {name: growing.array() for name, growing in grown.items()}
         if "features" not in whole:
             raise no_steps(self.path)
-        self._require_one_decimal_mark()
+        self.numerals.require_one_decimal_mark()
         marks = Marks(whole["starts"], whole["ends"], whole["final"], whole.get("labels"))
         tell_of_final_states(self.path, int(marks.final.sum()), self.note)
-        demos = Demonstrations(
-            whole["features"],
-            whole["actions"],
-            marks.episodes()[~marks.final],
-            legal=whole["legal"] if self.columns.legal else None,
-            origins=Origins.within(f"{self.path}, row", whole["rows"]),
-        )
+        episodes = marks.episodes()[~marks.final]
+        demos = (self._decisions if self._environment.candidates else self._pairs)(whole, episodes)
         demos.columns = (self.columns.mapping,) if self.columns.mapping else ()
         return demos
 
-    def _convert(self, numbers: list[int], rows: list[list[str]]) -> dict[str, NDArray[Any]]:
-        columns, cells = self.columns, list(zip(*rows, strict=True))
-        part = self._episode_marks(numbers, cells)
-        if part["final"].all():
-            return part
-        if part["final"].any():
-            numbers = list(compress(numbers, ~part["final"]))
-            cells = list(zip(*compress(rows, ~part["final"]), strict=True))
-        return part | {
-            "rows": np.array(numbers),
-            "features": self._block(columns.features, numbers, cells),
-            "actions": self._block(columns.actions, numbers, cells).reshape(-1, *self.space.shape),
-            "legal": self._block(columns.legal, numbers, cells) != 0,
-        }
+    def _pairs(self, whole: Arrays, episodes: Integers) -> Demonstrations:
+        incomplete = self._incomplete(whole)
+        demos = Demonstrations(
+            whole["features"],
+            whole["actions"].reshape(-1, *self._environment.action_space.shape),
+            episodes,
+            legal=whole["legal"] if self.columns.legal else None,
+            origins=Origins.within(f"{self.path}, row", whole["rows"]),
+        )
+        return self._without(demos, incomplete)
 
-    def _episode_marks(self, rows: list[int], cells: Cells) -> dict[str, NDArray[Any]]:
-        columns = self.columns
+    def _decisions(self, whole: Arrays, episodes: Integers) -> Demonstrations:
+        chosen, names = whole["actions"][:, 0] == 1, self._environment.feature_names
+        labels = whole["decisions"][:, None]
+        if "labels" in whole:
+            labels = np.column_stack([whole["labels"][~whole["final"]], labels])
+        decisions = Decisions.of(self.path, whole["rows"], labels, chosen)
+        features, attributes = np.hsplit(whole["features"], [len(names)])
+        features[:] = decisions.shared(features, names)
+        incomplete = decisions.any(self._incomplete(whole))
+        demos = Demonstrations(
+            features[decisions.firsts],
+            decisions.indices(chosen),
+            episodes[decisions.firsts],
+            candidates=decisions.lists(attributes),
+            origins=Origins.within(f"{self.path}, row", decisions.rows[chosen[decisions.order]]),
+        )
+        return self._without(demos, incomplete)
+
+    def _incomplete(self, whole: Arrays) -> Flags:
+        """Which rows lack a value, if they may be left out. Their gaps become zeros."""
+        columns, counts = self.columns, Counter[str]()
+        incomplete = np.zeros(len(whole["rows"]), bool)
+        for places, values in (
+            (columns.features, whole["features"]),
+            (columns.actions, whole["actions"]),
+            (columns.flags, whole["gaps"]),
+        ):
+            gaps = values if values.dtype == bool else np.isnan(values)
+            for at in np.flatnonzero(gaps.any(axis=0)):
+                counts[self.header.label(places[at])] += int(gaps[:, at].sum())
+            incomplete |= gaps.any(axis=1)
+            values[gaps] = 0
+        if counts:
+            rows = whole["rows"][incomplete]
+            count = (
+                f"{self.path} has empty or n/a cells in {counted(len(rows), 'row')}: "
+                f"{listing(map(str, rows.tolist()), 10)} "
+                f"({listing((f'{n:,} in column {label}' for label, n in counts.items()), 10)})."
+            )
+            if not self._skips:
+                raise MissingValues(count)
+            self.note(f"{count} Those steps are left out.")
+        return incomplete
+
+    def _without(self, demos: Demonstrations, incomplete: Flags) -> Demonstrations:
+        if incomplete.all():
+            raise no_steps(self.path)
+        return demos.without(incomplete) if incomplete.any() else demos
+
+    def _convert(self, block: Block) -> Arrays:
+        columns, self._unpacked = self.columns, {}
         flags = {"starts": columns.starts, "ends": columns.ends, "final": columns.final}
         if columns.episode is not None:
             flags |= {"starts": [], "ends": []}
-        part: dict[str, Any] = {
-            name: self._block(places, rows, cells).any(axis=1) for name, places in flags.items()
-        }
+        marks = {place: self._column(place, block) for places in flags.values() for place in places}
+        part: Arrays = {name: np.zeros(len(block.rows), bool) for name in flags}
+        for name, places in flags.items():
+            for place in places:
+                part[name] |= marks[place] == 1
         if columns.episode is None:
-            return part | {"ends": part["ends"] | part["final"]}
-        labels = [cell.strip() for cell in cells[columns.episode]]
+            part["ends"] |= part["final"]
+        else:
+            part["labels"] = self._labels(columns.episode, block, "episode")
+        steps = ~part["final"]
+        if not steps.any():
+            return part
+        if not steps.all():
+            block, self._unpacked = block.only(steps), {}
+        legal = self._columns(columns.legal, block)
+        gaps = np.zeros((len(block.rows), len(columns.flags)), bool)
+        gaps[:, : len(columns.legal)] = np.isnan(legal)
+        for at, place in enumerate(columns.flags[len(columns.legal) :], len(columns.legal)):
+            gaps[:, at] = place in marks and np.isnan(marks[place][steps])
+        if columns.decision is not None:
+            part["decisions"] = self._labels(columns.decision, block, "decision")
+        return part | {
+            "rows": np.array(block.rows),
+            "features": self._columns(columns.features, block),
+            "actions": self._columns(columns.actions, block),
+            "legal": legal != 0,
+            "gaps": gaps,
+        }
+
+    def _labels(self, place: int, block: Block, what: str) -> Integers:
+        labels = [cell.strip() for cell in text_of(self._cells(place, block))]
         if "" in labels:
-            place = self._place(columns.episode, rows, labels.index(""))
-            raise ShailError(f"{place}: No value. Give every step its episode.")
+            where = self.numerals.place(self.header.label(place), block.rows[labels.index("")])
+            raise ShailError(f"{where}: No value. Give every row its {what}.")
         # Only a change of label matters, and a hash takes less room than text.
-        return part | {"labels": np.array([hash(label) for label in labels])}
+        return np.array([hash(label) for label in labels])
 
-    def _block(self, places: list[int], rows: list[int], cells: Cells) -> Floats:
-        block = np.empty((len(rows), len(places)))
+    def _columns(self, places: list[int], block: Block) -> Floats:
+        numbers = np.empty((len(block.rows), len(places)))
         for at, place in enumerate(places):
-            block[:, at] = self._numbers(place, rows, cells[place])
-        return block
+            numbers[:, at] = self._column(place, block)
+        return numbers
 
-    def _numbers(self, place: int, rows: list[int], cells: Sequence[str]) -> Floats:
-        vocabulary, text = self.vocabularies.get(place, FLAG), "".join(cells)
-        if "." in text and "point" not in self.marks and not isinstance(vocabulary, Choices):
-            at = next(at for at, cell in enumerate(cells) if "." in cell)
-            self.marks["point"] = f"{cells[at]!r} in row {rows[at]}"
-        where = partial(self._place, place, rows)
-        if "," not in text:
-            return vocabulary.numbers(cells, where)
-        cells = [
-            cell if cell in vocabulary.names else self._with_point(cell, row)
-            for cell, row in zip(cells, rows, strict=True)
-        ]
-        try:
-            return vocabulary.numbers(cells, where)
-        except ShailError:
-            self._require_one_decimal_mark()  # 1,200 may be no whole number only as we read it.
-            raise
+    def _column(self, place: int, block: Block) -> Floats:
+        vocabulary, cells = self._vocabularies.get(place, FLAG), self._cells(place, block)
+        if isinstance(vocabulary, Categories):  # A category may be named like another's number.
+            cells = text_of(cells)
+        return self.numerals.read(self.header.label(place), vocabulary, block.rows, cells)
 
-    def _with_point(self, cell: str, row: int) -> str:
-        if not _DECIMAL_COMMA.fullmatch(cell):
-            return cell
-        if "sure comma" not in self.marks:
-            self.marks.setdefault("comma", f"{cell!r} in row {row}")
-            if self.separator == ";" or not _MAYBE_THOUSANDS.fullmatch(cell):
-                self.marks["sure comma"] = cell
-        return cell.replace(",", ".")
+    def _cells(self, place: int, block: Block) -> Cells:
+        match self.header.derived.get(place):
+            case Formula() as formula:
+                return formula(block, self.numerals)
+            case (packed, index):
+                if packed not in self._unpacked:
+                    label = self.header.label(packed.place)
+                    self._unpacked[packed] = packed.unpack(
+                        text_of(block.column(packed.place)),
+                        lambda at: self.numerals.place(label, block.rows[at]),
+                    )
+                return self._unpacked[packed][index]
+        return block.column(place)
 
-    def _require_one_decimal_mark(self) -> None:
-        comma, point = self.marks.get("comma"), self.marks.get("point")
-        if comma and (point or "sure comma" not in self.marks):
-            raise ShailError(
-                f"{self.path} has {comma}{f' and {point}' if point else ''}, so it is unclear what "
-                "marks decimals. Write all numbers with a decimal point and no thousands mark."
-            )
 
-    def _place(self, place: int, rows: list[int], at: int) -> str:
-        return f"{self.path}, row {rows[at]}, column {self.header.label(place)}"
+def _recogniser(vocabulary: Vocabulary) -> Callable[[str], bool]:
+    return lambda cell: bool(cell.strip()) and (vocabulary.knows(cell) or is_numeral(cell))
