@@ -3,6 +3,7 @@
 import jax
 import numpy as np
 
+from shail.data.demonstrations import episode_starts
 from shail.fitting.baseline import Candidate
 from shail.fitting.basis import standardisation
 from shail.fitting.compiling import single
@@ -12,6 +13,7 @@ from shail.simulation.replay import Transitions
 from shail.solvers.default.contest import Contest
 from shail.solvers.default.linear import WhitenedSpace
 from shail.solvers.default.network import feasible_network
+from shail.solvers.default.survey import Survey
 from shail.solvers.default.targets import imagined_targets, real_targets
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
 from shail_protocol.episodes import Floats
@@ -76,12 +78,13 @@ class ActorCritic:
             contest
         )
         self._learner = new_learner(self._actor.start, problem.distribution, problem.rng)
-        self._discount = float(np.clip(1 - 2.5 / self._survey.decisions, 0.9, tuning.discount))
+        self._discount = float(np.clip(1 - 1 / _foresight(self._survey), 0.9, tuning.discount))
         rewards = self._transitions().rewards
         self._reward_unit = 10 * (
             np.sqrt(np.mean(rewards**2)) or self._survey.best_step - self._survey.worst_step or 1
         )
         self._aims, self._updates = self._first_aims(), 0
+        self._news = self._earned = 0.0
 
     def propose(self, steps: float) -> Candidate | None:
         """Learn, and explore with what was learnt, for about so many steps."""
@@ -103,15 +106,16 @@ class ActorCritic:
             + eager * np.log(np.clip(added / eager, 1, 6))
             + max(added / 6 - eager, 0)
         )
-        chunks = int(self._updates_per_step * news - self._updates) // CHUNK
+        trust = np.interp(self._survey.trust, [tuning.least_trust, tuning.full_trust], [0, 1])
+        self._earned += self._updates_per_step * (news - self._news) * max(trust, tuning.real_rate)
+        self._news, chunks = news, int(self._earned - self._updates) // CHUNK
         if chunks <= 0:
             return
         steps, view, distribution = self._transitions(), self._actor.view, problem.distribution
         real = self._scaled(
             real_targets(steps, distribution, view, tuning.lookahead, self._discount)
         )
-        trust = (self._survey.trust - tuning.least_trust / 2) / (0.95 - tuning.least_trust / 2)
-        imagined_rows = int(BATCH * tuning.imagined_share * np.clip(trust, 0, 1))
+        imagined_rows = int(BATCH * tuning.imagined_share * trust)
         for chunk in range(chunks):
             batches = _drawn(real, BATCH - imagined_rows, rng)
             if imagined_rows:
@@ -153,18 +157,25 @@ class ActorCritic:
         evenly = distribution.mean(np.zeros(distribution.space.width))
         usual = (examples.targets.mean(axis=0) + evenly) / 2
         floor = problem.baseline.floor(self._actor.candidate(self._actor.start))
-        # In standard units, the teacher's numbers diverge by ½ each. Choices may be as sure as any.
-        surest = -sum(np.log(usual[part.outputs].min()) for part in distribution.choices)
-        departure = surest + len(distribution.spreads) / 2
-        numbers = (
-            -floor / examples.total,
-            tuning.departure * departure,
-            tuning.pull,
-            tuning.learning_rate,
-            0.0,
+        used = np.abs(examples.targets).max(axis=0) + 0.01
+        numbers, taken = distribution.numbers, examples.targets[:, distribution.numbers.outputs]
+        # A teacher who goes to a bound was not holding back.
+        is_bold = ((taken <= numbers.low + 0.01) | (taken >= numbers.high - 0.01)).any(axis=0)
+        used[np.append(np.ones(distribution.space.logits, bool), is_bold)] = np.inf
+        loss, rates = -floor / examples.total, (tuning.learning_rate, 0.0)
+        aims: Aims = single(
+            Aims(distribution, usual, loss, used, tuning.most_beyond, tuning.pull, *rates)
         )
-        aims: Aims = single(Aims(distribution, usual, *numbers))
         return aims
+
+
+def _foresight(survey: Survey) -> float:
+    """The decisions over which rewards count: part of a horizon, or all of a teacher's episode.
+
+    Any further, and a wasted step would cost next to nothing.
+    """
+    starts = np.flatnonzero(episode_starts(survey.problem.demonstrations.episodes))
+    return float(min(survey.decisions / 2.5, np.diff(starts).max() if len(starts) > 2 else np.inf))
 
 
 def _drawn(batch: Batch, rows: int, rng: np.random.Generator) -> Batch:

@@ -1,6 +1,5 @@
 """Keep the best policy so far, and give it up only for a gain that the simulator confirms."""
 
-from collections import Counter
 from enum import Enum
 
 import numpy as np
@@ -40,7 +39,7 @@ class Entrant:
 
 
 class Outcome(Enum):
-    """For a challenger. LEVEL is no worse than the champion, but not shown to be better."""
+    """For a challenger. LEVEL is shown to be neither better nor worse than the champion."""
 
     GAIN, LEVEL, LOSS = range(3)
 
@@ -48,14 +47,15 @@ class Outcome(Enum):
 class Contest:
     """The champion and each challenger play the same episodes.
 
-    A seed is retired once it has decided a few wins, so that luck on it cannot add up.
+    A win retires all seeds so far. Luck on them would flatter the winner from then on.
     """
 
     def __init__(self, survey: Survey, start: Candidate) -> None:
         self.survey, self._problem, self._tuning = survey, survey.problem, survey.tuning
         self.start = self.champion = Entrant(survey, start)
         self._seeds: list[int] = []
-        self._wins: Counter[int] = Counter()
+        self._squares = self._freedom = 0.0
+        """Of all returns so far, about the means of their own policies."""
         self.start.returns(self.seeds(1))
 
     @property
@@ -67,7 +67,7 @@ class Contest:
     def allowance(self) -> float:
         """The steps that one contest may cost."""
         budget = self._problem.budget
-        return min(self._tuning.contest_share * budget.max_steps, budget.left)
+        return min(self._tuning.contest_share * budget.steps, budget.left)
 
     def seeds(self, count: int) -> list[int]:
         self._seeds += self._problem.fresh_seeds(max(count - len(self._seeds), 0)).tolist()
@@ -79,20 +79,24 @@ class Contest:
         counts = multiple * 2 ** np.arange(int(np.log2(self._tuning.most_episodes)) + 1)
         return list(counts.tolist())
 
-    def challenge(self, weights: Candidate, wins_ties: bool) -> Outcome:
-        """A gain makes these weights the champion.
+    def challenge(self, weights: Candidate, wins_ties: bool) -> float:
+        """Make these weights the champion if they gain, and say how much. Otherwise that is 0.
 
-        So does being level, if they come from a search that `wins_ties` or are the simpler kind.
+        Being level is enough if they come from a search that `wins_ties`, or are the simpler kind.
         """
-        challenger = Entrant(self.survey, weights)
+        challenger, span = Entrant(self.survey, weights), self.survey.span
+        expected = self._expected_gain(weights)
+        if expected is not None and expected < -self._tuning.veto * span:
+            return 0.0
         simpler = _is_network(self.champion) - _is_network(challenger)
-        wins_ties = simpler > 0 or (wins_ties and not simpler)
-        outcome = self._play(challenger, wins_ties, self._expected_gain(weights))
-        if outcome is Outcome.GAIN or (wins_ties and outcome is Outcome.LEVEL):
-            self.champion = challenger
-            self._wins.update(challenger.episodes.keys())
-            self._seeds = [s for s in self._seeds if self._wins[s] < self._tuning.wins_a_seed]
-        return outcome
+        outcome, gain, error = self._play(challenger, expected)
+        is_no_worse = gain - error >= -2 * self._tuning.negligible * span
+        wins_tie = is_no_worse if simpler > 0 else wins_ties and not simpler
+        loser = challenger
+        if outcome is Outcome.GAIN or (outcome is Outcome.LEVEL and wins_tie):
+            self.champion, loser, self._seeds = challenger, self.champion, []
+        self._squares, self._freedom = self._spread_with(loser)
+        return gain if outcome is Outcome.GAIN else 0.0
 
     def _expected_gain(self, weights: Candidate) -> float | None:
         """In the model, if that is trusted."""
@@ -103,41 +107,46 @@ class Contest:
         values = Imagination(survey).values(
             lambda inputs, who: np.where(who[:, None], ours(inputs), theirs(inputs)), 2, 32
         )
-        return float(values[1] - values[0])
+        return float(np.clip(values[1] - values[0], -survey.span, survey.span))
 
-    def _play(self, challenger: Entrant, wins_ties: bool, expected: float | None) -> Outcome:
-        """Rounds of twice as many episodes each time, until the outcome is clear."""
+    def _play(self, challenger: Entrant, expected: float | None) -> tuple[Outcome, float, float]:
+        """Rounds of twice as many episodes each time, until the outcome is clear.
+
+        Also gives the mean gain, and its standard error.
+        """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         rounds, last_step = self.rounds(champion.length), budget.steps + self.allowance
-        if expected is not None and expected < -tuning.veto * self.survey.span:
-            return Outcome.LOSS
         for count in rounds:
             seeds, more = self.seeds(count), self.seeds(2 * count)
             ours, theirs = challenger.returns(seeds), champion.returns(seeds)
             gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
-            gain, error, span = gains.mean(), self._error(gains), self.survey.span
+            gain, error = float(gains.mean()), self._error(gains)
             if expected is not None:
                 gain += (expected - gain) * tuning.model_episodes / (count + tuning.model_episodes)
-            next_cost = champion.cost(more) + challenger.cost(more)
-            last = count == rounds[-1] or budget.steps + next_cost > last_step
+            is_cut_short = budget.steps + champion.cost(more) + challenger.cost(more) > last_step
+            is_last, is_long = is_cut_short or count == rounds[-1], count >= rounds[3]
 
-            bar = tuning.final_z * (1 if last else np.sqrt(rounds[-1] / count))
-            if gain > min(bar, tuning.early_z) * error:
-                return Outcome.GAIN
-            if gain < -error:
-                return Outcome.LOSS
-            if last and gain > 0 and gains.min() >= 0:
-                return Outcome.GAIN
-            if last or (count >= rounds[2] and gain + error <= tuning.negligible * span):
+            bar = min(tuning.final_z * np.sqrt(rounds[-1] / count), tuning.early_z)
+            if gain > (tuning.short_z if is_cut_short else bar) * error:
+                return Outcome.GAIN, gain, error
+            if is_last and is_long and gain > 0 and gains.min() >= 0:
+                return Outcome.GAIN, gain, error
+            if gain < -(tuning.short_z if is_last or is_long else 2 * tuning.short_z) * error:
+                return Outcome.LOSS, gain, error
+            if is_last or (is_long and gain + error <= tuning.negligible * self.survey.span):
                 break
-        return Outcome.LEVEL if gain >= -wins_ties * error / 2 else Outcome.LOSS
+        return Outcome.LEVEL, gain, error
 
     def _error(self, gains: Floats) -> float:
         """The standard error of their mean. A few gains say little about their own spread, so
-        that of the champion's returns counts as one more."""
-        known = self.champion.returns()
-        spread = known.std(ddof=1) if len(known) > 2 else self.survey.span / 4
-        return float(np.sqrt((spread**2 + len(gains) * gains.var()) / len(gains) ** 2))
+        the usual spread of a policy's returns counts as one more."""
+        squares, freedom = self._spread_with(self.champion)
+        usual = (squares + (self.survey.span / 4) ** 2) / (freedom + 1)
+        return float(np.sqrt(usual + len(gains) * gains.var()) / len(gains))
+
+    def _spread_with(self, entrant: Entrant) -> tuple[float, float]:
+        returns = entrant.returns()
+        return self._squares + len(returns) * returns.var(), self._freedom + len(returns) - 1
 
 
 def _is_network(entrant: Entrant) -> int:

@@ -18,7 +18,7 @@ type Judge = Callable[[Floats], Floats]
 MEMORY = 0.4
 """The share of the old covariance in the new one. It keeps the search from closing too soon."""
 
-MOST_GENERATIONS = 4
+MOST_GENERATIONS = 2
 """Between two proposals."""
 
 _DRAWS, _MOST_PAIRS = 512, 1000
@@ -36,7 +36,7 @@ class CrossEntropy:
 
     @property
     def cost(self) -> float:
-        return self._survey.tuning.generation_steps
+        return self._survey.tuning.direct_turns * self._survey.tuning.generation_steps
 
     def propose(self) -> Floats | None:
         survey = self._survey
@@ -47,7 +47,10 @@ class CrossEntropy:
         for generation, mean in enumerate(self._generations, 1):
             if was_flat:  # Once it has found a reward, a more frugal search may take over.
                 return None
-            if generation == self._interval or survey.problem.budget.left < 2 * self.cost:
+            if (
+                generation == self._interval
+                or survey.problem.budget.left < survey.tuning.generation_steps
+            ):
                 return self._space.proposal(mean)
         return None
 

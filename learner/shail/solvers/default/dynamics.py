@@ -25,6 +25,9 @@ PENALTIES = 1e6, 30, 1, 0.03, 1e-3
 BLOCK, HELD_OUT_BLOCKS = 25, 5
 """One block of steps in so many is held out."""
 
+NOISE = 0.5
+"""Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""
+
 MOST_DECISIONS, MOST_SHOWN = 6000, 1000
 
 
@@ -86,6 +89,7 @@ class Dynamics:
         moves, explained = _regress(features, changes, self._expand.linear)
         varying = changes.std(axis=0) > 0
         self.trust = float(explained[varying].mean()) if varying.any() else 0.0
+        self._noise = changes.std(axis=0) * np.sqrt(1 - explained) * NOISE
         earning = features[: len(causes)][living], steps.rewards[living, None]
         self._weights = np.hstack([moves, _regress(*earning, self._expand.linear)[0]])
         self._rewards = steps.rewards[living].min(), steps.rewards[living].max()
@@ -101,6 +105,7 @@ class Dynamics:
         problem = self._problem
         predicted = self._expand(self._causes(inputs, actions)) @ self._weights
         states = inputs[:, : self._size] + predicted[:, :-1]
+        states += self._noise * problem.rng.standard_normal(states.shape, np.float32)
         rewards = predicted[:, -1].clip(*self._rewards)
         last_rewards, endings = rewards, np.zeros(len(states))
         if self._ending is not None:
@@ -167,4 +172,4 @@ def _regress(features: Any, targets: Floats, linear: int) -> tuple[Any, Floats]:
         weights[:, best == index] = fitted(whole[0], whole[1][:, best == index], PENALTIES[index])
     weights[0] += centre
     missed = (errors[best, :, np.arange(len(best))] ** 2).sum(axis=1) / max(unseen.sum(), 1)
-    return weights.astype(np.float32), 1 - np.minimum(missed / targets.var(axis=0).clip(1e-300), 1)
+    return weights.astype(np.float32), 1 - np.minimum(missed / (targets.var(axis=0) + 1e-30), 1)

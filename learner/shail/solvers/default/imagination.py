@@ -23,13 +23,18 @@ class Imagination:
         shown = survey.problem.baseline.examples.inputs[:MOST_DECISIONS]
         known = np.vstack([steps.inputs, shown])
         self._starts = np.unique(np.vstack([steps.first_inputs, shown[:1]]), axis=0)
+        self._worst_step = steps.rewards[~steps.terminated].min()
+        self._worst_end = steps.rewards[steps.terminated].min(initial=0)
         self._centre = (known.max(axis=0) + known.min(axis=0)) / 2
         self._reach = np.maximum(survey.tuning.reach * np.ptp(known, axis=0) / 2, survey.spans / 4)
 
     def values(self, players: Players, count: int, episodes: int) -> Floats:
         """Of so many players, all from the same few states that episodes really started in."""
         survey, problem, rng = self._survey, self._survey.problem, self._survey.problem.rng
-        distribution, starts = problem.distribution, rng.permutation(self._starts)[:episodes]
+        distribution, starts = (
+            problem.distribution,
+            np.resize(rng.permutation(self._starts), (episodes, len(self._centre))),
+        )
         lanes, inputs = np.arange(count * len(starts)), np.tile(starts, (count, 1))
         alive, (totals, efforts, lengths) = np.ones(len(lanes)), np.zeros((3, len(lanes)))
         for left in reversed(range(int(min(survey.decisions, survey.tuning.imagined_horizon)))):
@@ -43,7 +48,7 @@ class Imagination:
             step = self._dynamics.step(inputs, actions)
             strays = (np.abs(step.inputs - self._centre) > self._reach + 1e-9).any(axis=1)
             ending = step.last_rewards + left * survey.endings.rate
-            going = step.rewards + strays * left * min(survey.worst_step, 0)
+            going = step.rewards + strays * (left * min(self._worst_step, 0) + self._worst_end)
             totals[lanes] += alive * (step.endings * ending + (1 - step.endings) * going)
             efforts[lanes] += distribution.efforts(actions)
             lengths[lanes] += 1

@@ -16,18 +16,15 @@ class ModelSearch:
     def __init__(self, contest: Contest) -> None:
         self._contest, self._survey = contest, contest.survey
         self._problem, self._tuning = contest.survey.problem, contest.survey.tuning
-        self._proposed: Floats | None = None
-        self._last_turn = self._failures = 0
+        self._last_turn = 0
 
     @property
     def cost(self) -> float:
-        """After each failure it waits for twice as much news as before."""
-        survey, replay = self._survey, self._problem.replay
+        """It has nothing new to say until the replay has grown."""
+        survey = self._survey
         if survey.is_flat or survey.trust < self._tuning.least_trust:
             return inf
-        has_won = self._proposed is None or self._proposed is self._contest.champion.weights
-        wait = 0 if has_won else self._tuning.growth * 2**self._failures
-        return max(self._last_turn * (1 + wait) - replay.added, 0)
+        return max(self._last_turn * (1 + self._tuning.growth) - self._problem.replay.added, 0)
 
     def propose(self) -> Floats | None:
         survey, problem, champion = self._survey, self._problem, self._contest.champion.weights
@@ -37,7 +34,6 @@ class ModelSearch:
             outputs = problem.basis(survey.states(weights.shape[1])) @ weights.T
             factors = softening(problem.distribution, outputs, self._tuning.exploration)
             survey.explore(weights * factors[:, None], min(missing, problem.budget.left / 3))
-        self._failures = 0 if self._proposed is champion else self._failures + bool(self._last_turn)
         self._last_turn = problem.replay.added
 
         space, imagination = WhitenedSpace(survey), Imagination(survey)
@@ -51,5 +47,4 @@ class ModelSearch:
             )
 
         *_, mean = islice(search(space, self._contest, values), self._tuning.imagined_generations)
-        self._proposed = space.proposal(mean)
-        return self._proposed
+        return space.proposal(mean)

@@ -45,7 +45,10 @@ class NaturalGradient:
 
     @property
     def cost(self) -> float:
-        return self._tuning.batches_a_proposal * self._tuning.batch_steps
+        """With no reward in sight there is no gradient, so any other search should go first."""
+        tuning = self._tuning
+        turns = tuning.direct_turns * (tuning.flat_patience if self._survey.is_flat else 1)
+        return turns * tuning.batches_a_proposal * tuning.batch_steps
 
     def propose(self) -> Floats | None:
         """Take a step after each batch, and propose the mean weights of a few."""

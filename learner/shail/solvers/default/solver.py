@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Protocol
 from shail.fitting.baseline import Candidate
 from shail.problem import Found, Problem
 from shail.solvers.default.admissible import Admissible
-from shail.solvers.default.contest import Contest, Outcome
+from shail.solvers.default.contest import Contest
 from shail.solvers.default.cross_entropy import CrossEntropy, free_weights
 from shail.solvers.default.model_search import ModelSearch
 from shail.solvers.default.natural_gradient import NaturalGradient
@@ -43,6 +43,10 @@ class Record:
     steps: int = 0
     holds_title: bool = False
 
+    def rank(self, steps_left: float) -> tuple[bool, float]:
+        """First comes what fits the limit, and then what has cost least since it last gained."""
+        return self.search.cost > steps_left, self.steps + self.search.cost
+
 
 def solve(problem: Problem, tuning: Tuning = Tuning()) -> Generator[Found, None, str]:  # noqa: B008
     """Yield the champion after each turn, and return why the search ended."""
@@ -55,27 +59,25 @@ def solve(problem: Problem, tuning: Tuning = Tuning()) -> Generator[Found, None,
     records, gained_at = [Record(search) for search in _searches(contest)], 0
     yield contest.found
     for _ in range(tuning.most_turns):
-        record = min(records, key=lambda record: record.steps + record.search.cost, default=None)
-        if not record or record.search.cost == inf or has_nothing_to_gain(contest, gained_at):
+        record = min(records, key=lambda record: record.rank(budget.left), default=None)
+        if not record or has_nothing_to_gain(contest, gained_at):
             break
+        if record.search.cost == inf:
+            return "no_gain" if contest.survey.is_flat else "max_steps"
         before, champion, was_flat = budget.steps, contest.champion, contest.survey.is_flat
-        proposal, outcome = record.search.propose(), Outcome.LOSS
-        if proposal is not None:
-            outcome = contest.challenge(proposal, wins_ties=record.holds_title)
+        gap = contest.survey.highest - champion.returns().mean()
+        proposal = record.search.propose()
+        gain = 0.0 if proposal is None else contest.challenge(proposal, record.holds_title)
         record.steps += budget.steps - before
-        if outcome is Outcome.GAIN or (was_flat and not contest.survey.is_flat):
+        if gain > tuning.headway * gap or (was_flat and not contest.survey.is_flat):
             record.steps, gained_at = 0, budget.steps
+        elif contest.survey.is_improving:
+            record.steps = 0
         if contest.champion is not champion:
             for other in records:
                 other.holds_title = other is record
-        log.debug(
-            "%d steps: %s, %s; V is %.4g, trust %.2f",
-            budget.steps,
-            type(record.search).__name__,
-            outcome.name,
-            contest.found.value,
-            contest.survey.trust,
-        )
+        name = type(record.search).__name__
+        log.debug("%d steps: %s gained %.4g", budget.steps, name, gain)
         yield contest.found
     else:
         return "max_turns"
@@ -120,17 +122,27 @@ class ActorCriticSearch:
 
     @property
     def cost(self) -> float:
-        """Its last turn takes all the steps that the last contest can spare."""
-        contest, survey = self._contest, self._contest.survey
-        added, length = survey.problem.replay.added, contest.champion.length
-        wanted = (
-            max(self._last_turn * (1 + survey.tuning.growth), self._last_turn + 4 * length) - added
+        """Nothing: it would learn from any steps, and the others learn from its own."""
+        survey = self._contest.survey
+        is_done = self._spare_steps < 1 and survey.problem.replay.added < 1.02 * self._last_turn
+        return inf if survey.is_flat or is_done else 0
+
+    @property
+    def _spare_steps(self) -> float:
+        """Those that leave room for a last contest."""
+        contest = self._contest
+        return contest.survey.problem.budget.left - max(
+            contest.allowance / 3, contest.champion.length
         )
-        spare = survey.problem.budget.left - max(contest.allowance / 2, length)
-        return inf if survey.is_flat else max(spare if spare < 1.5 * wanted else wanted, 1)
 
     def propose(self) -> Candidate | None:
-        steps = self.cost
+        """Its first turn learns from what is there, and its last takes all the spare steps."""
+        survey, length = self._contest.survey, self._contest.champion.length
+        steps = max(survey.tuning.growth * survey.problem.replay.added, 2 * length)
+        if not self._last_turn:
+            steps = 0
+        elif self._spare_steps < 1.5 * steps:
+            steps = self._spare_steps
         proposal = self._actor_critic.propose(steps)
         self._last_turn = self._contest.survey.problem.replay.added
         return proposal

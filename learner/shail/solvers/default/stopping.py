@@ -1,9 +1,10 @@
 """When so little is left to gain that the search should end."""
 
-from shail.solvers.default.contest import Contest
+from math import inf
 
-LEAST_STEPS = 3000
-"""Before this, too little has been tried to believe in the ceiling."""
+import numpy as np
+
+from shail.solvers.default.contest import Contest
 
 CLOSED = 0.6
 """The share of the gap from the start to the ceiling that a champion near it must have closed.
@@ -14,11 +15,12 @@ def has_nothing_to_gain(contest: Contest, gained_at: int) -> bool:
     """`gained_at` is the steps at the last gain, or 0."""
     tuning, budget = contest.survey.tuning, contest.survey.problem.budget
     patience = max(tuning.least_patience, tuning.idle_episodes * contest.champion.length, gained_at)
-    if budget.steps - gained_at > patience * (
-        tuning.flat_patience if contest.survey.is_flat else 1
-    ):
+    if budget.max_steps < inf:  # Steps that were offered are there to be used.
+        patience = np.clip(budget.max_steps / 2, patience, 4 * patience)
+    patience *= tuning.flat_patience if contest.survey.is_flat else 1
+    if budget.steps - gained_at > patience and not contest.survey.is_improving:
         return True
-    return budget.steps >= LEAST_STEPS and _is_near_ceiling(contest)
+    return _is_near_ceiling(contest)
 
 
 def _is_near_ceiling(contest: Contest) -> bool:
@@ -27,7 +29,7 @@ def _is_near_ceiling(contest: Contest) -> bool:
     survey, champion = contest.survey, contest.champion
     if survey.ceiling < 0 or not survey.span:
         return False
-    for count in contest.rounds(champion.length)[2:4]:
+    for count in contest.rounds(champion.length)[1:5]:
         gap = survey.ceiling - champion.returns().mean()
         first_gap = survey.ceiling - contest.start.returns().mean()
         if (

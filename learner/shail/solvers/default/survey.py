@@ -37,6 +37,8 @@ class Survey:
         self.worst_step, self.best_step = np.inf, -np.inf
         self.episode_length = 1.0
         """In the latest play."""
+        self.curve: list[tuple[int, float]] = []
+        """The value of every whole episode, after the steps by then."""
         self._dynamics: Dynamics | None = None
         self._refit_at = 0.0
         random_play: list[Episode] = []
@@ -71,6 +73,20 @@ class Survey:
     def is_flat(self) -> bool:
         """Whether nothing so far tells one policy from another."""
         return self.best_step == self.worst_step and self.highest <= self.lowest
+
+    @property
+    def is_improving(self) -> bool:
+        """Whether play as a whole went clearly better in the last third of training than before it.
+
+        That has many more episodes to go by than any contest.
+        """
+        steps, values = np.array(self.curve).T
+        thirds = 3 * steps / (steps[-1] + 1) // 1
+        earlier, later = values[thirds == 1], values[thirds == 2]
+        if min(len(earlier), len(later)) < 2:
+            return False
+        error = np.hypot(*(some.std(ddof=1) / np.sqrt(len(some)) for some in (earlier, later)))
+        return bool(later.mean() - earlier.mean() > max(error, self.tuning.close * self.span))
 
     def value(self, episode: Episode) -> float:
         """Its return, less what it is charged for failing and for efforts beyond the teacher's."""
@@ -109,8 +125,8 @@ class Survey:
         replay = self.problem.replay
         if self._dynamics is None or replay.added > self._refit_at:
             self._dynamics = Dynamics(self.problem, Transitions.of(replay.latest(MOST_DECISIONS)))
-            is_useless = self._dynamics.trust < self.tuning.least_trust / 2
-            self._refit_at = replay.added * (3 if is_useless else 1.07)
+            is_useless = self._dynamics.trust < self.tuning.least_trust
+            self._refit_at = replay.added * (2 if is_useless else 1.07)
         return self._dynamics
 
     def states(self, width: int) -> Floats:
@@ -136,6 +152,7 @@ class Survey:
         self._note_steps(np.concatenate([episode.rewards for episode in episodes]))
         if values := list(map(self.endings.value, whole)):
             self.lowest, self.highest = min(self.lowest, *values), max(self.highest, *values)
+            self.curve += [(self.problem.budget.steps, value) for value in values]
             self.episode_length = float(np.mean([episode.steps for episode in whole]))
 
     def _note_steps(self, rewards: Floats) -> None:

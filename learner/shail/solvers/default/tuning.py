@@ -17,14 +17,17 @@ class Tuning:
     most_episodes: int = 64
     short_episode: int = 50
     """Episodes with fewer steps are cheap and noisy, so a round has more of them."""
-    contest_share: float = 0.15
-    """Of the limit on steps: what one contest may cost, beyond its first round."""
+    contest_share: float = 0.2
+    """Of the steps so far: what one contest may cost, beyond its first round."""
     early_z: float = 3.0
     final_z: float = 1.3
     """The standard errors that a gain must clear in the first round, and in the last."""
+    short_z: float = 1.0
+    """And in a last round that the limit on steps has brought forward."""
+    headway: float = 0.05
+    """A gain counts as headway if it closes this share of the gap to the best return seen."""
     negligible: float = 0.01
     """As a share of the span of returns: a gain that is not worth confirming."""
-    wins_a_seed: int = 2
     model_episodes: float = 2.0
     """What the opinion of a trusted model is worth."""
     veto: float = 0.05
@@ -43,6 +46,8 @@ class Tuning:
     """A gap to the ceiling, as a share of the span, that is not worth the loss of agreement."""
 
     # Linear searches.
+    direct_turns: int = 4
+    """A search that learns little from earlier steps is taken to need so many turns to gain."""
     few_weights: int = 30
     """Up to so many free weights, a search needs no gradient."""
     population: int = 64
@@ -58,7 +63,8 @@ class Tuning:
     """The spread of numbers that explore, in standard units."""
 
     # The learnt model.
-    least_trust: float = 0.8
+    least_trust: float = 0.7
+    full_trust: float = 0.9
     """The share of the variance of held-out steps that it must explain, to be searched in."""
     reach: float = 2.0
     """It is believed up to this many times as far as play has gone, in each input."""
@@ -68,7 +74,9 @@ class Tuning:
 
     # The actor-critic.
     updates_per_step: float = 8.0
-    eager_steps: int = 2500
+    eager_steps: int = 4000
+    real_rate: float = 0.4
+    """With no imagined steps, only this share of the updates is made, lest they overfit."""
     """Beyond these, each step brings less news, and gets fewer updates."""
     imagined_share: float = 0.9
     discount: float = 0.99
@@ -76,6 +84,6 @@ class Tuning:
     """The steps of reward in a critic's target."""
     learning_rate: float = 1e-3
     pull: tuple[float, float] = (0.1, 1.5)
-    departure: float = 1.0
-    growth: float = 0.3
+    most_beyond: float = 0.005
+    growth: float = 0.4
     """Between two of its proposals, the replay grows by this share."""

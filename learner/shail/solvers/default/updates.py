@@ -48,8 +48,10 @@ class Aims(NamedTuple):
     """The teacher's mean action, encoded."""
     most_loss: Any
     """−L for each pair, at the floor."""
-    most_departure: Any
-    """The teacher's own mean divergence from its usual action."""
+    used: Any
+    """How far from its mean the teacher took each number."""
+    most_beyond: Any
+    """The share of the actor's numbers that may lie outside that."""
     pull: Any
     """Its least and its most."""
     learning_rate: Any
@@ -127,9 +129,9 @@ def actor_loss(
     floor, pull = jnp.exp(learner.log_multipliers)
     loss = floor * misfit + pull * distribution.kl(outputs, habits).mean() + overshoot - gain
 
-    usual = distribution.outputs_for(aims.usual_action)
-    departure = distribution.kl(distribution.outputs_for(distribution.mean(fixed)), usual).mean()
-    return loss, (misfit, departure, jnp.abs(slopes).mean())
+    taken = distribution.mean(fixed)
+    beyond = (jnp.abs(taken) > aims.used).any(axis=-1).mean()
+    return loss, (misfit, beyond, jnp.abs(slopes).mean())
 
 
 @compiled
@@ -142,13 +144,13 @@ def update(learner: Learner, batches: Batch, pairs: PairBatch, noises: Any, aims
         critics, critic_optimiser = adamw_step(
             learner.critics, gradient, learner.critic_optimiser, aims.learning_rate
         )
-        gradient, (misfit, departure, slope) = jax.grad(actor_loss, has_aux=True)(
+        gradient, (misfit, beyond, slope) = jax.grad(actor_loss, has_aux=True)(
             learner.actor, learner, batch, pairs, noise[::-1], aims
         )
         actor, actor_optimiser = adamw_step(
             learner.actor, gradient, learner.actor_optimiser, aims.learning_rate
         )
-        excess = jnp.stack([misfit / aims.most_loss, departure / aims.most_departure]) - 1
+        excess = jnp.stack([misfit / aims.most_loss, beyond / aims.most_beyond]) - 1
         least, most = jnp.stack([jnp.array([-5.0, 5.0]), jnp.log(jnp.stack(aims.pull))]).T
         return Learner(
             actor,
@@ -157,7 +159,7 @@ def update(learner: Learner, batches: Batch, pairs: PairBatch, noises: Any, aims
             blend(learner.targets, critics, TARGET_RATE),
             actor_optimiser,
             critic_optimiser,
-            (learner.log_multipliers + DUAL_RATE * excess.clip(-1, 1)).clip(least, most),
+            (learner.log_multipliers + DUAL_RATE * excess.clip(-1, 3)).clip(least, most),
             blend(learner.slope, slope, 0.01),
         ), None
 
