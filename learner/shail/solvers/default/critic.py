@@ -4,6 +4,7 @@ import numpy as np
 from scipy.linalg import solve_banded
 from scipy.sparse.linalg import LinearOperator, cg
 
+from shail.fitting.likelihood import Pairs
 from shail.problem import Experience
 from shail_protocol.episodes import Floats
 
@@ -24,18 +25,19 @@ class LinearCritic:
     def learn(self, experience: Experience, policy: Floats, ridge: float) -> Floats:
         """Refit Q for the policy with these weights, and give W: (outputs, inputs)."""
         pairs, distribution = experience.pairs, experience.pairs.distribution
-        outputs, usual = pairs.outputs(policy), distribution.mean(np.zeros(len(policy)))
+        outputs, usual = pairs.outputs(policy), distribution.mean(np.zeros(pairs.targets.shape))
+        evenly = 1 / pairs.by_row(pairs.by_pair(np.ones(len(pairs.inputs))))
         taken, expected = (
-            np.vstack([(actions - usual).T, np.ones(len(pairs))])
+            np.vstack([(actions - usual).T, evenly])
             for actions in (pairs.targets, distribution.mean(outputs))
         )
         chances = np.exp(distribution.log_prob(outputs, pairs.targets))
         ridges = np.append(np.full(len(policy), ridge), BASELINE_RIDGE)[:, None]
         for _ in range(SWEEPS):
             products = self._weights @ pairs.inputs.T
-            values = (products * taken).sum(axis=0), (products * expected).sum(axis=0)
-            targets = tree_backup(experience, *values, chances)
-            self._weights = _ridge_regression(pairs.inputs, taken, targets, ridges, self._weights)
+            q, v = (pairs.by_pair((products * shares).sum(axis=0)) for shares in (taken, expected))
+            targets = tree_backup(experience, q, v, chances)
+            self._weights = _ridge_regression(pairs, taken, targets, ridges, self._weights)
         return np.asarray(distribution.centred(self._weights[:-1]))
 
 
@@ -54,16 +56,16 @@ def tree_backup(experience: Experience, taken: Floats, expected: Floats, chances
 
 
 def _ridge_regression(
-    inputs: Floats, shares: Floats, targets: Floats, ridges: Floats, start: Floats
+    pairs: Pairs, shares: Floats, targets: Floats, ridges: Floats, start: Floats
 ) -> Floats:
     """A few steps of conjugate gradients. Step t is predicted as Σₖ shares[k, t]·weights[k]·φₜ."""
 
     def correlation(values: Floats) -> Floats:
-        return np.asarray((shares * values) @ inputs / len(inputs))
+        return np.asarray((shares * pairs.by_row(values)) @ pairs.inputs / len(pairs))
 
     def normal_times(flat: Floats) -> Floats:
         weights = flat.reshape(start.shape)
-        predictions = (weights @ inputs.T * shares).sum(axis=0)
+        predictions = pairs.by_pair((weights @ pairs.inputs.T * shares).sum(axis=0))
         return (correlation(predictions) + ridges * weights).ravel()
 
     normal = LinearOperator((start.size, start.size), normal_times, dtype=float)

@@ -5,7 +5,6 @@ from itertools import count
 
 import numpy as np
 
-from shail.policies.distributions import Distribution
 from shail.solvers.default.admissible import Admissible
 from shail.solvers.default.contest import Contest
 from shail.solvers.default.linear import WhitenedSpace
@@ -21,7 +20,7 @@ MEMORY = 0.4
 MOST_GENERATIONS = 2
 """Between two proposals."""
 
-_DRAWS, _MOST_PAIRS = 512, 1000
+_DRAWS, _MOST_PAIRS, _MOST_ROWS = 512, 1000, 20_000
 
 
 class CrossEntropy:
@@ -30,7 +29,7 @@ class CrossEntropy:
     def __init__(self, contest: Contest) -> None:
         self._contest, self._survey = contest, contest.survey
         self._generations: Iterator[Floats] | None = None
-        free = free_weights(self._survey.problem.distribution, self._survey.problem.start)
+        free = self._survey.problem.distribution.free_weights(self._survey.problem.start)
         self._elite = elite_count(free)
         self._interval = min(1 + free // 4, MOST_GENERATIONS)  # More weights move slower.
 
@@ -70,11 +69,6 @@ class CrossEntropy:
         return returns
 
 
-def free_weights(distribution: Distribution, weights: Floats) -> int:
-    """Adding the same row to every logit of a choice changes nothing, so one row is not free."""
-    return weights[len(distribution.choices) :].size
-
-
 def elite_count(free: int) -> int:
     return 3 + free // 3
 
@@ -89,7 +83,9 @@ def search(space: WhitenedSpace, contest: Contest, judge: Judge) -> Iterator[Flo
     start, spread = space.member(contest.champion.weights), tuning.narrow
     if contest.champion is contest.start or not isinstance(contest.champion.weights, np.ndarray):
         start, spread = space.admissible.project(0 * start, member=start), tuning.wide
-    admissible = space.admissible.thinned(_MOST_PAIRS, start)
+    pairs = space.admissible.pairs
+    most = min(_MOST_PAIRS, _MOST_ROWS * len(pairs) // len(pairs.inputs))
+    admissible = space.admissible.thinned(most, start)
     return cross_entropy_search(admissible, start, spread, judge, tuning, rng)
 
 
@@ -103,7 +99,7 @@ def cross_entropy_search(
 ) -> Iterator[Floats]:
     """Yield the mean of the elite, after each generation."""
     distribution = admissible.pairs.distribution
-    mean, free = distribution.centred(start), free_weights(distribution, start)
+    mean, free = distribution.centred(start), distribution.free_weights(start)
     length, logits = np.linalg.norm(mean) or 1.0, slice(distribution.space.logits)
     covariance = np.eye(start.size) * (spread * length) ** 2 / free
     for generation in count():

@@ -99,7 +99,7 @@ class Dynamics:
     def suits(problem: Problem) -> bool:
         """It cannot tell which actions an imagined state allows."""
         is_small = problem.baseline.examples.inputs.shape[1] <= MOST_INPUTS
-        return is_small and not problem.simulator.environment.legal
+        return is_small and not problem.is_masked
 
     def step(self, inputs: Floats, actions: Actions) -> Step:
         problem = self._problem

@@ -36,7 +36,7 @@ def softening(distribution: Distribution, outputs: Floats, share: float) -> Floa
 
     def excess(log_temperature: float) -> float:
         softened = outputs / np.exp(log_temperature)
-        greedy = [part.mean(softened).max(axis=-1).mean() for part in distribution.choices]
+        greedy = [part.surest(softened).mean() for part in distribution.choices]
         return float(1 - np.mean(greedy) - share)
 
     if not distribution.choices or excess(-20) >= 0 or excess(40) <= 0:

@@ -72,7 +72,7 @@ class NaturalGradient:
         problem, space, weights = self._problem, self._space, self._weights
         recent = self._experience(problem.replay.latest(self._tuning.batch_steps)).pairs
         share = settings.exploration * self._tuning.exploration
-        factors = softening(problem.distribution, recent.outputs(weights), share)[:, None]
+        factors = softening(recent.distribution, recent.outputs(weights), share)[:, None]
         if problem.acting.sample:  # It is judged as it stands, so never explore less.
             factors = factors.clip(max=1)
         explorer = weights * factors

@@ -11,7 +11,7 @@ from shail.fitting.baseline import Candidate
 from shail.problem import Found, Problem
 from shail.solvers.default.admissible import Admissible
 from shail.solvers.default.contest import Contest
-from shail.solvers.default.cross_entropy import CrossEntropy, free_weights
+from shail.solvers.default.cross_entropy import CrossEntropy
 from shail.solvers.default.model_search import ModelSearch
 from shail.solvers.default.natural_gradient import NaturalGradient
 from shail.solvers.default.stopping import has_nothing_to_gain
@@ -98,7 +98,7 @@ def _feasible_start(problem: Problem, admissible: Admissible) -> Candidate:
 def _searches(contest: Contest) -> list[Search]:
     problem, tuning = contest.survey.problem, contest.survey.tuning
     is_linear = "linear" in problem.baseline.kinds
-    is_small = is_linear and free_weights(problem.distribution, problem.start) <= tuning.few_weights
+    is_small = is_linear and problem.distribution.free_weights(problem.start) <= tuning.few_weights
     updates = problem.updates_per_step
     if updates is None:
         is_cheap = problem.simulator.environment.cheap_steps and is_linear
@@ -108,7 +108,7 @@ def _searches(contest: Contest) -> list[Search]:
         suitable |= {"model": ModelSearch(contest), "cross-entropy": CrossEntropy(contest)}
     if is_linear:
         suitable["natural gradient"] = NaturalGradient(contest)
-    if updates:
+    if updates and not problem.acting.candidates:
         suitable["actor-critic"] = ActorCriticSearch(contest, updates)
     return [suitable[name] for name in tuning.searches if name in suitable]
 
