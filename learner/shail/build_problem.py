@@ -22,7 +22,7 @@ from shail.runs.run import Run
 from shail.settings import Settings
 from shail.simulation.simulator import Simulator
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Actions, Floats
+from shail_protocol.episodes import Actions, Floats, Integers
 from shail_protocol.errors import ShailError
 
 
@@ -43,13 +43,15 @@ def build_problem(
     codes = demos.codes(space)
     states, starts = encoding.expand(demos.features), episode_starts(demos.episodes)
     inputs = history.of_episodes(states, codes, starts)
+    examples = _examples(demos, inputs, codes, environment, Rules.of(settings.never, environment))
     baseline = fit_baseline(
-        _examples(demos, inputs, codes, environment, Rules.of(settings.never, environment)),
+        examples,
         settings.policy_kind,
         settings.features,
         settings.floor_reference,
         settings.slack,
         settings.seed,
+        _doubtful_inputs(examples, encoding),
     )
     distribution = baseline.examples.distribution
     acting = Policy(
@@ -101,6 +103,17 @@ def _examples(
     return ListPairs.of(allowed, codes, attributes.shape[1])
 
 
+def _doubtful_inputs(examples: Pairs, encoding: Encoding) -> list[Integers]:
+    """Behind a gate, the flags of each categorical feature.
+
+    Few pairs pass a gate, and spread over the categories they would give each its own quirk.
+    """
+    categorical = (
+        np.unique(encoding.sources[encoding.is_flag]) if examples.distribution.gates else []
+    )
+    return [np.flatnonzero(encoding.sources == feature) for feature in categorical]
+
+
 def _idles(baseline: Baseline) -> bool:
     """Whether acting greedily would lose most of what the teacher does besides its usual choice.
 
@@ -122,7 +135,7 @@ def _carried_over(earlier: Run, baseline: Baseline) -> Floats:
     """Weights in the new basis that act as the earlier policy does, as far as any can."""
     policy, basis = earlier.policy, baseline.linear.basis
     distribution = baseline.examples.distribution
-    if policy.model.kind == "linear" and policy.model.is_plain and basis.is_plain:
+    if policy.model.kind == "linear" and policy.model.is_plain and basis.is_invertible:
         offsets, factors = distribution.units
         weights = policy.weights / factors[:, None]
         weights[:, -1] -= offsets / factors

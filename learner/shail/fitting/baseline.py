@@ -1,5 +1,6 @@
 """Cloning of each kind, and the choice among them that makes `il` a strong baseline."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,7 +13,7 @@ from shail.fitting.basis import MOST_CENTRES, Basis, fit_basis, require_room
 from shail.fitting.held_out import CLEAR, FEWEST_PAIRS, lead
 from shail.fitting.likelihood import Pairs
 from shail.policies.models import LinearModel, Model, NetworkModel
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import LimitError
 
 if TYPE_CHECKING:
@@ -84,22 +85,36 @@ class Baseline:
 
 
 def fit_baseline(
-    examples: Pairs, kind: str, features: str, reference: str, slack: float, seed: int
+    examples: Pairs,
+    kind: str,
+    features: str,
+    reference: str,
+    slack: float,
+    seed: int,
+    optional: Sequence[Integers] = (),
 ) -> Baseline:
     """For `auto`, cloning is of the simplest kind that held-out pairs do not clearly count against.
 
-    A solver may then return that kind, or a network.
+    A solver may then return that kind, or a network. Each `optional` group of inputs is left out
+    of a plain linear policy, unless held-out pairs show that it helps.
     """
 
     def fit(pairs: Pairs, features: str, centres: int = MOST_CENTRES) -> LinearFit:
         (rows, columns), attributes = pairs.inputs.shape, pairs.attributes
         require_room(features, rows, columns, pairs.distribution.space.width, attributes)
         basis = fit_basis(features, pairs.inputs, generator(seed, "basis"), centres, attributes)
+        return fit_in(basis, pairs)
+
+    def fit_in(basis: Basis, pairs: Pairs) -> LinearFit:
         pairs = replace(pairs, inputs=basis(pairs.inputs))
         fits = cloning.fit(pairs, reference, slack)
         return LinearFit(basis, replace(pairs, distribution=fits.distribution), fits)
 
     linear = fit(examples, features)
+    for inputs in optional if linear.basis.is_plain else ():
+        simpler = fit_in(linear.basis.without(inputs), examples)
+        if lead(linear.fits.agreement, simpler.fits.agreement) < 1:
+            linear = simpler
     examples = replace(examples, distribution=linear.fits.distribution)
     baseline = Baseline(examples, linear, slack, seed)
     if kind != "auto":

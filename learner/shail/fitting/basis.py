@@ -12,7 +12,7 @@ from sklearn.preprocessing import StandardScaler
 
 from shail.common.blocks import blocks_of, by_blocks
 from shail.policies.feature_maps import Crossed, FeatureMap, Linear, Poly2, Rbf
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import LimitError, ShailError
 
 MOST_NUMBERS = 10**8
@@ -47,6 +47,16 @@ class Basis:
     @property
     def is_plain(self) -> bool:
         return isinstance(self.feature_map, Linear)
+
+    @property
+    def is_invertible(self) -> bool:
+        return self.is_plain and bool(self.mixing.diagonal().all())
+
+    def without(self, inputs: Integers) -> Basis:
+        """A plain basis in which these inputs are always 0, so that no weight can use them."""
+        kept = np.ones(self.mixing.shape[1])
+        kept[inputs] = 0
+        return Basis(self.feature_map, sparse.csc_array(self.mixing @ sparse.diags_array(kept)))
 
     def _mixed(self, inputs: Floats) -> Floats:
         return np.asarray(self.feature_map(inputs) @ self.mixing)
