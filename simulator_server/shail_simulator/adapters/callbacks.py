@@ -208,7 +208,7 @@ class Episode:
     def _decide(
         self, features: Mapping[str, Any] = {}, legal: Any = None, *, candidates: Any = None
     ) -> Any:
-        self._row |= {"features": _numbers("decide", features, self._codes)}
+        self._row |= {"features": _numbers(features, self._codes)}
         self._row |= {"legal": self._mask(legal)} | self._listed(candidates)
         self._pauses.put(RUNNING)
         if (choice := self._choices.get()) is None:
@@ -229,7 +229,7 @@ class Episode:
             return {}
         if isinstance(candidates, Mapping) or not isinstance(candidates, Iterable):
             raise UserCodeError(f"decide got {candidates!r:.100} for candidates. Give a list.")
-        rows = [_numbers("A candidate", each, self._attribute_codes) for each in candidates]
+        rows = [_attributes(each, self._attribute_codes) for each in candidates]
         require_sound_list(len(rows))
         return {"candidates": np.array(rows, np.float64), "legal": np.ones(len(rows), bool)}
 
@@ -241,12 +241,21 @@ class Episode:
         return self._actions.mask(legal)
 
 
-def _numbers(who: str, values: Any, codes: Mapping[str, Mapping[str, int]]) -> list[float]:
+def _numbers(values: Any, codes: Mapping[str, Mapping[str, int]]) -> list[float]:
     if not isinstance(values, Mapping) or values.keys() != codes.keys():
         raise UserCodeError(
-            f"{who} got {values!r:.300}. Give a dict of exactly: {listing(codes) or 'nothing'}."
+            f"decide got {values!r:.300}. Give a dict of exactly: {listing(codes) or 'nothing'}."
         )
     return [_number(name, values[name], categories) for name, categories in codes.items()]
+
+
+def _attributes(candidate: Any, codes: Mapping[str, Mapping[str, int]]) -> list[float]:
+    """It may have further keys, such as an ID."""
+    if not (isinstance(candidate, Mapping) and candidate.keys() >= codes.keys()):
+        raise UserCodeError(
+            f"A candidate is {candidate!r:.300}. Give a dict with: {listing(codes)}."
+        )
+    return [_number(name, candidate[name], categories) for name, categories in codes.items()]
 
 
 def _number(name: str, value: Any, categories: Mapping[str, int]) -> float:
