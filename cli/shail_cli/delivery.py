@@ -7,6 +7,7 @@ from pathlib import Path
 
 from shail.common.signals import stops_ignored
 from shail.common.storage import versioned
+from shail.runs.results import TREE_FLOOR
 from shail.runs.run import Run, holds_run
 from shail_cli.output import err, out, print_json, print_results, say
 from shail_protocol.errors import ShailError
@@ -48,8 +49,12 @@ def _print_summary(run: Run) -> None:
     print_results(run.named_results)
     for caveat in summary.caveats():
         say(caveat)
-    if run.policy.model.kind != "linear":
+    if run.source:
+        say("This policy is a tree. To read it: shail export RUN -o rule.txt")
+    elif run.policy.model.kind != "linear":
         say(f"This policy is a {run.policy.model.kind}.")
+    for rule in run.policy.never:
+        say(f"Hard rule: never {rule}")
     if run.policy.history > 1:
         say(f"It sees its last {run.policy.history} states: call policy.reset() for each episode.")
     if run.policy.sample:
@@ -59,5 +64,7 @@ def _print_summary(run: Run) -> None:
     say(
         f"Log-likelihood {summary.log_likelihood:.4g} is "
         f"{'at or above' if summary.feasible else 'below'} the floor, {summary.floor:.4g}."
+        + f" {TREE_FLOOR}"
+        * bool(run.source)
     )
     say(f"{summary.simulator_steps:,} simulator steps, {summary.seconds:.1f} s. {summary.ending}")

@@ -1,5 +1,7 @@
 """Turn demonstrations and a shaping reward into the problem that a solver is given."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy.sparse.linalg import spsolve
 
@@ -70,6 +72,7 @@ def build_problem(
     )
     start, model = baseline.linear.fits.cloned, acting.model
     if earlier:
+        earlier = replace(earlier, policy=earlier.source or earlier.policy)  # A tree is no start.
         if earlier.policy.history != settings.history:
             raise ShailError(
                 f"The run to continue has --history {earlier.policy.history}, so its policy has "

@@ -166,7 +166,7 @@ class Problem:
 
     def play(
         self,
-        weights: Candidate,
+        weights: Candidate | Policy,
         seeds: Seeds,
         sample: bool | None = None,
         spread: float | None = None,
@@ -187,7 +187,11 @@ class Problem:
             episodes += found
         return episodes
 
-    def _actor(self, weights: Candidate, episodes_each: int, sample: bool | None) -> Policies:
+    def _actor(
+        self, weights: Candidate | Policy, episodes_each: int, sample: bool | None
+    ) -> Policies:
+        if isinstance(weights, Policy):
+            return Policies(weights)
         acting = self.acting if sample is None else replace(self.acting, sample=sample)
         if isinstance(weights, NetworkModel) or weights.ndim == 2:
             return Policies(replace(acting, model=self.baseline.model(weights)))

@@ -19,6 +19,7 @@ from shail.runs.judging import judge_run
 from shail.runs.progress import Progress
 from shail.runs.replays import PLAYERS
 from shail.runs.run import Result, Run, Summary
+from shail.runs.trees import SEARCH_BEFORE_TREE, with_tree
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulation.actors import ExpertFunction
 from shail.simulation.budget import Budget, BudgetSpent
@@ -125,12 +126,17 @@ def train(
         progress.stage = "fitting the demonstrations"
         with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
-        problem.budget = Budget(settings.step_limit, started + SEARCH_SHARE * seconds)
+        share = SEARCH_BEFORE_TREE if policy == "tree" else 1
+        problem.budget = Budget(
+            share * settings.step_limit, started + share * SEARCH_SHARE * seconds
+        )
 
         def cut_short(cause: str) -> Run:
             """The run so far, with only such results as need no simulator."""
             progress.stopped_by = cause
             run = _unjudged_run(problem, progress, judge, demos, started)
+            if policy == "tree":
+                run = with_tree(run, problem, progress, may_play=False)
             run.summary.results.update(
                 policy=judge.accuracies(run.policy), il=judge.accuracies(run.il)
             )
@@ -140,6 +146,10 @@ def train(
         try:
             search(problem, solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
+            if policy == "tree":
+                problem.budget.max_steps = settings.step_limit
+                problem.budget.deadline = started + SEARCH_SHARE * seconds
+                run = with_tree(run, problem, progress, may_play=True)
             judge_run(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
         except KeyboardInterrupt:
             if progress.best is None:

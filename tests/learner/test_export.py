@@ -190,9 +190,8 @@ def test_the_command_overwrites_only_when_forced(cartpole_run, tmp_path, capsys)
     assert (told["precision"], inputs[0].type) == ("mixed", "tensor(float)")
 
 
-def test_a_missing_extra_gets_its_command(monkeypatch):
-    for name in "shail.export", "shail.policies.onnx_check":
-        monkeypatch.delitem(sys.modules, name)
+def test_a_missing_extra_gets_its_command(monkeypatch, tmp_path):
+    monkeypatch.delitem(sys.modules, "shail.policies.onnx_check", raising=False)
     monkeypatch.setitem(sys.modules, "onnx", None)
     with pytest.raises(ShailError, match=r"pip install .*\[onnx\]"):
-        import shail.export  # noqa: F401
+        export_onnx(make_policy("linear"), tmp_path / "a.onnx")

@@ -17,7 +17,9 @@ _LEAST_TEXT_ROW, _BAR, _VALUE = 11, 8, 52
 
 
 def draw_action(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
-    if player.scene.environment.action_space.is_single_choice:
+    if player.scene.environment.candidates:
+        _draw_candidates(canvas, area, player, episode, step)
+    elif player.scene.environment.action_space.is_single_choice:
         _draw_choices(canvas, area, player, episode, step)
     else:
         _draw_parts(canvas, area, player, episode, step)
@@ -32,9 +34,32 @@ def probabilities(player: Player, episode: Episode, step: int) -> Floats:
     seen = np.arange(step, -1, -policy.repeat)[: policy.history][::-1]
     features = np.asarray(episode.columns["features"][seen], float)
     inputs = policy.inputs(features, episode.actions[seen], seen == seen[0])
-    legal = episode.columns["legal"][step] if "legal" in episode.columns else None
-    outputs = policy.outputs(inputs[-1], legal)
+    legal, candidates = (
+        episode.columns[name][step] if name in episode.columns else None
+        for name in ("legal", "candidates")
+    )
+    outputs = policy.outputs(inputs[-1], legal, features[-1], candidates)
     return np.concat([Categorical(logits).mean(outputs) for logits in space.choices.values()])
+
+
+def _draw_candidates(
+    canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int
+) -> None:
+    """The one taken and the likeliest others, by their places in the list."""
+    taken, count = int(episode.actions[step]), int(episode.columns["legal"][step].sum())
+    chances = probabilities(player, episode, step)[: len(episode.columns["legal"][step])]
+    shown = _likeliest(chances, taken, min(count, MOST_BARS) if player.policy else 1)
+    for place, row in zip(shown, _rows(area, len(shown)), strict=True):
+        value = f"{chances[place]:.0%}" if player.policy else ""
+        bar = _labelled_bar(
+            canvas, row, f"{place + 1} of {count}", value, INK if place == taken else FAINT
+        )
+        _draw_probability(canvas, bar, chances[place], player.colour, place == taken)
+
+
+def _likeliest(chances: Floats, taken: int, count: int) -> list[int]:
+    others = np.argsort(-chances, kind="stable")[:count].tolist()
+    return [taken, *(action for action in others if action != taken)][:count]
 
 
 def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:
@@ -42,13 +67,20 @@ def _draw_choices(canvas: Canvas, area: FRect, player: Player, episode: Episode,
     taken, chances = int(episode.actions[step]), probabilities(player, episode, step)
     shown = list(range(len(chances)))
     if len(shown) > MOST_BARS:
-        others = [a for a in np.argsort(-chances, kind="stable")[:MOST_BARS] if a != taken]
-        shown = [taken, *others][: MOST_BARS if player.policy else 1]
+        shown = _likeliest(chances, taken, MOST_BARS if player.policy else 1)
     for action, row in zip(shown, _rows(area, len(shown)), strict=True):
         name = player.scene.environment.actions[action]
         value = f"{chances[action]:.0%}" if player.policy else ""
+        value = "never" if _is_forbidden(player, episode, step, action) else value
         bar = _labelled_bar(canvas, row, name, value, INK if action == taken else FAINT)
         _draw_probability(canvas, bar, chances[action], player.colour, action == taken)
+
+
+def _is_forbidden(player: Player, episode: Episode, step: int, action: int) -> bool:
+    if not (player.policy and player.policy.never):
+        return False
+    features = np.asarray(episode.columns["features"][step], float)
+    return bool(player.policy.rules.broken(features[None], np.array([action])).any())
 
 
 def _draw_parts(canvas: Canvas, area: FRect, player: Player, episode: Episode, step: int) -> None:

@@ -13,8 +13,9 @@ from shail_viewer.episode import Episode, Scale, episodes_of
 from shail_viewer.scenes import choose_scene
 from shail_viewer.scenes.scene import Scene
 
-COLOURS = {"expert": BLUE, "il": VIOLET, "policy": GREEN}
-RUN_COLOURS = (GREEN, VIOLET, (255, 150, 90), (255, 130, 190), (90, 220, 230), (200, 220, 100))
+ORANGE = (255, 150, 90)
+COLOURS = {"expert": BLUE, "il": VIOLET, "source": ORANGE, "policy": GREEN}
+RUN_COLOURS = (GREEN, VIOLET, ORANGE, (255, 130, 190), (90, 220, 230), (200, 220, 100))
 
 
 @dataclass(frozen=True)
@@ -101,6 +102,7 @@ def _player(run: Run, who: str) -> Player:
     about = {
         "expert": settings.expert or "",
         "il": pairs,
+        "source": taught_by,
         "policy": "shaping alone" if settings.method == "rl" else taught_by,
     }
     return Player(
@@ -109,6 +111,6 @@ def _player(run: Run, who: str) -> Player:
         COLOURS[who],
         choose_scene(settings.environment, episodes[0], settings.score),
         episodes,
-        {"il": run.il, "policy": run.policy}.get(who),
+        {"il": run.il, "source": run.source, "policy": run.policy}.get(who),
         settings.score_per_step,
     )

@@ -14,7 +14,15 @@ if TYPE_CHECKING:
 
 def export(
     run: RunFolder,
-    output: Annotated[Path, Option("--output", "-o", metavar="FILE.onnx", help="Where to write.")],
+    output: Annotated[
+        Path,
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="A name that ends in .onnx. For a tree also .txt, .py or .sql.",
+        ),
+    ],
     precision: Annotated[
         str,
         Option(
@@ -25,16 +33,30 @@ def export(
     force: Force = False,
     as_json: Json = False,
 ) -> None:
-    """Write a run's policy as an ONNX model, and check it on the run's states."""
-    from shail.export import export_onnx
+    """Write a run's policy as a checked ONNX model, or a tree as words, Python or SQL."""
+    from shail.export import TEXTS, export_onnx, export_text
     from shail.policies.files import load_policy
     from shail.runs.run import holds_run, load_run
-    from shail_cli.output import print_json
+    from shail_cli.output import print_json, say
 
+    if output.suffix.lower() in TEXTS:
+        if precision != "auto":
+            raise ShailError("--precision is for ONNX, and text keeps every digit. Leave it out.")
+        export_text(load_policy(run), output, force=force)
+        if as_json:
+            print_json({"file": str(output)})
+        else:
+            say(f"Wrote {output}.")
+        return
     if output.suffix.lower() != ".onnx":
-        raise ShailError(f"{output} would hold an ONNX model. Give a name that ends in .onnx.")
+        raise ShailError(
+            f"{output} names no format. Give a name that ends in .onnx, or for a tree in "
+            ".txt, .py or .sql."
+        )
     policy, folder = load_policy(run), run if run.is_dir() else run.parent
-    is_own = holds_run(folder) and (run.is_dir() or run.name in ("policy.json", "il.json"))
+    is_own = holds_run(folder) and (
+        run.is_dir() or run.name in ("policy.json", "il.json", "source.json")
+    )
     source = replace(load_run(folder), policy=policy) if is_own else policy
     done = export_onnx(source, output, precision=precision, force=force)
     if as_json:
@@ -57,7 +79,9 @@ def _describe(output: Path, policy: Policy, done: Exported, states: str) -> None
         )
     else:
         say(f"{checked} as the policy does in all {done.states:,}.")
-    if policy.sample:
+    if policy.sample and len(policy.action_space.numbers) and "means" not in done.outputs:
+        say("This policy draws its numbers, and the model gives only the likeliest.")
+    elif policy.sample:
         sources = " and ".join(f"`{name}`" for name in done.outputs[1:])
         say(f"This policy draws its actions: draw from {sources}, and ignore `action`.")
     if policy.history > 1:

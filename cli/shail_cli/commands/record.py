@@ -16,6 +16,7 @@ from shail_cli.options import (
     parse_pairs,
 )
 from shail_protocol import REPLY_SECONDS
+from shail_protocol.errors import ShailError
 
 if TYPE_CHECKING:
     from shail.simulation.simulator import Simulator
@@ -72,6 +73,11 @@ def record(
         connect_with_pictures(env, simulator, options, horizon, timeout) as sim,
         sim.play() as play,
     ):
+        if sim.environment.candidates:
+            raise ShailError(
+                f"{sim.environment.name} offers lists of candidates, and keys cannot pick from "
+                "those. Give `shail train` a log with a row for each candidate instead."
+            )
         recording = RecordingFile(output, sim, append, force)
         recorder = Recorder(sim, play, recording, seed)
         teaching = Teaching.of(recorder, keys, idle, speed, turns, ranges)

@@ -12,7 +12,7 @@ from shail.fitting import cloning
 from shail.fitting.basis import MOST_CENTRES, Basis, fit_basis, require_room
 from shail.fitting.held_out import CLEAR, FEWEST_PAIRS, lead
 from shail.fitting.likelihood import Pairs
-from shail.policies.models import LinearModel, Model, NetworkModel
+from shail.policies.models import LinearModel, NetworkModel, WeightedModel
 from shail_protocol.episodes import Floats, Integers
 from shail_protocol.errors import LimitError
 
@@ -56,7 +56,7 @@ class Baseline:
     def cloned(self) -> Candidate:
         return self.network.model if self.kinds[0] == "network" else self.linear.fits.cloned
 
-    def model(self, candidate: Candidate) -> Model:
+    def model(self, candidate: Candidate) -> WeightedModel:
         """As it is deployed. A stack of weights gives a stack of them."""
         if isinstance(candidate, NetworkModel):
             return candidate

@@ -5,6 +5,7 @@ from typing import Any
 from msgspec import Struct
 
 from shail.policies.feature_maps import Array, FeatureMap, Linear
+from shail.policies.tree import TreeModel
 from shail_protocol.acting import Layers, perceptron
 
 
@@ -31,6 +32,11 @@ class LinearModel(Struct, frozen=True, eq=False, tag="linear", tag_field="kind")
     def layers(self) -> tuple[tuple[Array, Array], ...]:
         return ()
 
+    @property
+    def width(self) -> int:
+        """About the most numbers that it makes of one row."""
+        return max(int(self.weights.shape[1]), 64)
+
 
 class NetworkModel(Struct, frozen=True, eq=False, tag="network", tag_field="kind"):
     """A linear term plus a small network, which starts training at zero."""
@@ -50,8 +56,13 @@ class NetworkModel(Struct, frozen=True, eq=False, tag="network", tag_field="kind
     def is_plain(self) -> bool:
         return True
 
+    @property
+    def width(self) -> int:
+        return max(int(self.weights.shape[1]), 64)
 
-type Model = LinearModel | NetworkModel
+
+type WeightedModel = LinearModel | NetworkModel
+type Model = LinearModel | NetworkModel | TreeModel
 
 
 def forward(weights: Any, layers: Layers, inputs: Any) -> Any:

@@ -14,8 +14,8 @@ with needing("onnx", "Exporting a policy"):
 
 OPSET = 15
 
-type Shape = tuple[int, ...]
-"""That of one state's row. A tensor has a leading axis for the states."""
+type Shape = tuple[int | str, ...]
+"""That of one state's row. A tensor has a leading axis for the states. A name is any size."""
 
 
 class Graph:
@@ -57,7 +57,7 @@ class Graph:
     def columns(self, value: str, places: ArrayLike, axis: int = 1) -> str:
         return self("Gather", value, self.integers(places), axis=axis)
 
-    def reshaped(self, value: str, shape: Shape) -> str:
+    def reshaped(self, value: str, shape: tuple[int, ...]) -> str:
         return self("Reshape", value, self.integers([-1, *shape]))
 
     def row_sums(self, value: str) -> str:
@@ -67,8 +67,10 @@ class Graph:
         return self("Pad", value, self.integers([0, 0, 0, 1]), self.constant(1))
 
     def model(self, metadata: dict[str, str]) -> onnx.ModelProto:
+        used = {name for node in self._nodes for name in node.input}
+        constants = [constant for constant in self._constants if constant.name in used]
         model = helper.make_model_gen_version(
-            helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, self._constants),
+            helper.make_graph(self._nodes, "policy", self._inputs, self._outputs, constants),
             opset_imports=[helper.make_opsetid("", OPSET)],
             producer_name="shail",
         )

@@ -10,10 +10,12 @@ import numpy as np
 
 from shail.common.storage import to_json
 from shail.policies.encoding import Encoding
-from shail.policies.feature_maps import FeatureMap, Poly2, Rbf
+from shail.policies.feature_maps import Crossed, FeatureMap, Linear, Poly2
 from shail.policies.models import LinearModel, Model
 from shail.policies.onnx_graph import Graph
+from shail.policies.onnx_rules import GraphRules
 from shail.policies.policy import Policy
+from shail.policies.tree import TreeModel
 from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import Floats, Integers
 
@@ -23,30 +25,76 @@ if TYPE_CHECKING:
 
 def onnx_model(policy: Policy, legal: bool, outer: str, inner: str) -> ModelProto:
     """`docs/deploying.md` lists its inputs and outputs."""
-    graph, space = Graph(outer, inner), policy.action_space
+    graph = Graph(outer, inner)
+    if policy.candidates:
+        _add_scorer(graph, policy)
+    else:
+        _add_parts(graph, policy, legal)
+    return graph.model({name: to_json(fact).decode() for name, fact in _facts(policy).items()})
+
+
+def _add_parts(graph: Graph, policy: Policy, legal: bool) -> None:
+    space, laid_out, outer = policy.action_space, policy.output_space, graph.outer
     features = graph.cast(graph.input("features", (len(policy.features),), outer))
     allowed = graph.input("legal", (space.logits,), "bool") if legal else None
-    inputs = _expand(graph, features, policy.encoding)
+    inputs, rules = _expand(graph, features, policy.encoding), GraphRules(graph, policy, features)
     if policy.history > 1:
         inputs = _with_history(graph, inputs, policy)
-    outputs = _outputs(graph, inputs, policy.model)
+    outputs, never = _outputs(graph, inputs, policy.model), graph.constant(-np.inf)
 
-    logits = {at: _logits(graph, outputs, span, allowed) for at, span in space.choices.items()}
-    numbers = graph.columns(outputs, range(space.logits, space.width)) if len(space.numbers) else ""
-    _add_action(graph, space, logits, numbers)
+    logits = {}
+    for at, span in space.choices.items():
+        own = graph.columns(outputs, places := range(span.start, span.stop))
+        if allowed:
+            own = graph("Where", graph.columns(allowed, places), own, never)
+        if rules.names(at):
+            forbidden = rules.forbids(at, graph.constant(space.parts[at].values))
+            own = graph("Where", forbidden, never, own)
+        logits[at] = own
+    numbers = _numbers(graph, outputs, policy) if len(space.numbers) else ""
+    _add_action(graph, space, logits, numbers, rules)
     if logits:
         chances = graph("Concat", *(graph("Softmax", x, axis=1) for x in logits.values()), axis=1)
         graph.output("probabilities", chances, (space.logits,), outer)
-    if numbers and policy.sample:
+    # Noise added outside the model could break a rule, or blur a gate's usual value.
+    if numbers and policy.sample and laid_out is space and not any(map(rules.names, space.numbers)):
         graph.output("means", numbers, space.numbers.shape, outer)
-    return graph.model({name: to_json(fact).decode() for name, fact in _facts(policy).items()})
+
+
+def _add_scorer(graph: Graph, policy: Policy) -> None:
+    """The model scores a row for each candidate, padding included."""
+    count, size = len(policy.candidates), len(policy.encoding.sources)
+    features = ""
+    if policy.features:
+        features = graph.cast(graph.input("features", (len(policy.features),), graph.outer))
+    candidates = graph.cast(graph.input("candidates", ("k", count), graph.outer))
+    allowed = graph.input("legal", ("k",), "bool")
+    rows = _expand(graph, graph.reshaped(candidates, (count,)), policy.attribute_encoding)
+    shape = graph("Shape", allowed)
+    if features:
+        states = graph.reshaped(_expand(graph, features, policy.encoding), (1, size))
+        states = graph("Expand", states, graph("Concat", shape, graph.integers([size]), axis=0))
+        rows = graph("Concat", rows, graph.reshaped(states, (size,)), axis=1)
+    if policy.never:
+        forbidden = GraphRules(graph, policy, features, candidates).forbids(0)
+        allowed = graph("And", allowed, graph("Not", forbidden))
+    scores = graph("Reshape", _outputs(graph, rows, policy.model), shape)
+    scores = graph("Where", allowed, scores, graph.constant(-np.inf))
+    best = graph(
+        "Where", _has_choice(graph, scores), graph("ArgMax", scores, axis=1), graph.integers(-1)
+    )
+    graph.output("action", graph.reshaped(best, ()), (), "int64")
+    graph.output("probabilities", graph("Softmax", scores, axis=1), ("k",), graph.outer)
 
 
 def _facts(policy: Policy) -> dict[str, Any]:
     """Version 1 promises that the action is `first_action` plus an index."""
     names = ["features", "sample", "repeat"]
     is_plain = policy.action_space.is_single_choice and policy.history == 1
-    if is_plain and all(policy.classes_ == policy.first_action + np.arange(len(policy.actions))):
+    names += ["never"] * bool(policy.never)
+    if policy.candidates:
+        version, names = 2, [*names, "candidates"]
+    elif is_plain and all(policy.classes_ == policy.first_action + np.arange(len(policy.actions))):
         version, names = 1, [*names, "actions", "first_action"]
     else:
         version, names = 2, [*names, "action_space", "history", "spreads"]
@@ -97,6 +145,8 @@ def _with_history(graph: Graph, states: str, policy: Policy) -> str:
 
 
 def _outputs(graph: Graph, inputs: str, model: Model) -> str:
+    if isinstance(model, TreeModel):
+        return _leaf_outputs(graph, inputs, model)
     if isinstance(model, LinearModel):
         mapped = _map_features(graph, inputs, model.feature_map)
         return graph("MatMul", mapped, graph.constant(model.weights.T))
@@ -109,29 +159,61 @@ def _outputs(graph: Graph, inputs: str, model: Model) -> str:
     return graph("Add", linear, hidden) if model.layers else linear
 
 
+def _leaf_outputs(graph: Graph, inputs: str, tree: TreeModel) -> str:
+    """A comparison would swallow a NaN, so each row gets 0 times its inputs added."""
+    columns, thresholds, turns, highs, outputs = tree.matrices
+    found = graph.constant(outputs)
+    if len(columns):
+        rounded = graph.constant(thresholds.astype(graph.outer))  # As a feature of 19.1 was.
+        is_high = graph("Greater", graph.columns(inputs, columns), rounded)
+        taken = graph("MatMul", graph.cast(is_high), graph.constant(turns))
+        leaves = graph("ArgMax", graph("Sub", taken, graph.constant(highs)), axis=1, keepdims=0)
+        found = graph("Gather", found, leaves)
+    return graph("Add", found, graph.row_sums(graph("Mul", inputs, graph.constant(0))))
+
+
 def _map_features(graph: Graph, features: str, feature_map: FeatureMap) -> str:
-    if not isinstance(feature_map, Poly2 | Rbf):
+    if isinstance(feature_map, Linear):
         return graph.with_constant(features)
     centred = graph("Sub", features, graph.constant(feature_map.mean))
     z = graph("Div", centred, graph.constant(feature_map.scale))
+    if isinstance(feature_map, Crossed):
+        count, size = feature_map.attributes, len(feature_map.mean)
+        of_state, own = np.meshgrid([size, *range(count, size)], range(count), indexing="ij")
+        terms = graph.with_constant(z)
+        factors = (graph.columns(terms, places.ravel()) for places in (of_state, own))
+        return graph.with_constant(graph("Mul", *factors))
     if isinstance(feature_map, Poly2):
         terms = graph.with_constant(z)
         return graph("Mul", *(graph.columns(terms, places) for places in feature_map.factors))
     slopes, offsets = map(graph.constant, feature_map.exponent)
-    own = graph("Mul", graph.row_sums(graph("Mul", z, z)), graph.constant(feature_map.gamma))
-    exponents = graph("Sub", graph("Sub", graph("MatMul", z, slopes), own), offsets)
+    length = graph("Mul", graph.row_sums(graph("Mul", z, z)), graph.constant(feature_map.gamma))
+    exponents = graph("Sub", graph("Sub", graph("MatMul", z, slopes), length), offsets)
     return graph.with_constant(graph("Concat", z, graph("Exp", exponents), axis=1))
 
 
-def _logits(graph: Graph, outputs: str, span: slice, legal: str | None) -> str:
-    places = range(span.start, span.stop)
-    logits = graph.columns(outputs, places)
-    if not legal:
-        return logits
-    return graph("Where", graph.columns(legal, places), logits, graph.constant(-np.inf))
+def _numbers(graph: Graph, outputs: str, policy: Policy) -> str:
+    """With a gate's usual value wherever the gate chooses it."""
+    space, parts = policy.output_space, len(policy.action_space.parts)
+    numbers = graph.columns(outputs, range(space.logits, space.width))
+    for at, gate in enumerate(policy.gates, parts):
+        first = space.choices[at].start
+        usual, other = graph.columns(outputs, [first]), graph.columns(outputs, [first + 1])
+        is_own = graph.constant(space.numbers == gate.part, "bool")
+        is_usual = graph("And", graph("GreaterOrEqual", usual, other), is_own)
+        numbers = graph("Where", is_usual, graph.constant(gate.value), numbers)
+    return numbers
 
 
-def _add_action(graph: Graph, space: ActionSpace, logits: dict[int, str], numbers: str) -> None:
+def _has_choice(graph: Graph, logits: str) -> str:
+    """A bad state has NaN among its logits, or only −∞. Either way this sum is NaN."""
+    shifted = graph("Sub", logits, graph("ReduceMax", logits, axes=[1]))
+    return graph("Greater", graph.row_sums(graph("Exp", shifted)), graph.constant(0.5))
+
+
+def _add_action(
+    graph: Graph, space: ActionSpace, logits: dict[int, str], numbers: str, rules: GraphRules
+) -> None:
     """`choose`, giving values. A bad state gets NaN, or one below the least whole value."""
     is_whole = all(part.kind != "REAL" and part.values.dtype.kind == "i" for part in space.parts)
     dtype = "int64" if is_whole else graph.outer
@@ -139,12 +221,16 @@ def _add_action(graph: Graph, space: ActionSpace, logits: dict[int, str], number
     for at, own in logits.items():
         values = graph.constant(space.parts[at].values, dtype)
         columns.append(graph("Gather", values, graph("ArgMax", own, axis=1)))
-        # A bad state has NaN among its logits, or only −∞. Either way this sum is NaN.
-        total = graph.row_sums(graph("Exp", graph("Sub", own, graph("ReduceMax", own, axes=[1]))))
-        checks.append(graph("Greater", total, graph.constant(0.5)))
+        checks.append(_has_choice(graph, own))
     if numbers:
         checks.append(graph("Less", graph.row_sums(graph("Abs", numbers)), graph.constant(np.inf)))
-        columns.append(graph.cast(_within_limits(graph, space, numbers, is_whole), dtype))
+        numbers = _within_limits(graph, space, numbers, is_whole)
+        for place, at in enumerate(space.numbers.tolist()):
+            own = graph.columns(numbers, [place])
+            if rules.names(at):
+                own = graph.cast(graph.cast(rules.nearest(at, own), dtype))
+                checks.append(graph("Not", rules.forbids(at, own)))
+            columns.append(graph.cast(own, dtype))
 
     order = np.argsort([*logits, *space.numbers])
     action = graph.columns(graph("Concat", *columns, axis=1), order)

@@ -162,7 +162,8 @@ class Policy:
         if self.never and features is not None:
             legal = self.allowed(features, legal, candidates)
         rows = inputs if candidates is None else self.rows(inputs, legal, candidates)
-        outputs = self.model(rows) if rows.ndim == 1 else by_blocks(self.model, rows, self._width)
+        model = self.model
+        outputs = model(rows) if rows.ndim == 1 else by_blocks(model, rows, model.width)
         return self.restricted(outputs, legal)
 
     def decide(
@@ -243,11 +244,6 @@ class Policy:
         rows = 0 if is_single else slice(None)
         return states[rows], lists.legal[rows], lists.padded()[rows]
 
-    @property
-    def _width(self) -> int:
-        """The most numbers that the model makes of one row."""
-        return max(self.model.weights.shape[1], 64)
-
     def _next_inputs(self, features: Floats) -> Floats:
         states = self.encoding.expand(features)
         if not self._last:
@@ -302,7 +298,9 @@ class Policy:
     @property
     def _linear(self) -> LinearModel:
         if not isinstance(self.model, LinearModel):
-            raise _Lacking("This policy is a network. For weights, train with --policy linear.")
+            raise _Lacking(
+                f"This policy is a {self.model.kind}. For weights, train with --policy linear."
+            )
         return self.model
 
 

@@ -10,7 +10,6 @@ from shail.data.demonstrations import Demonstrations, episode_starts
 from shail.policies.distributions import random_noise
 from shail.policies.policy import Policy
 from shail.runs.results import Match, Result
-from shail_protocol.acting import choose
 from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import Flags, Floats
 
@@ -36,7 +35,9 @@ def agreement(
         if not policy:
             return _perfect(space)
         shown = space.columns(pairs.codes(space))
-        return _of_policy(policy, outputs_at(policy, pairs)[rows], shown[rows])
+        return _of_policy(
+            policy, outputs_at(policy, pairs)[rows], pairs.features[rows], shown[rows]
+        )
 
     unseen = _unseen(test, training) if test else np.zeros(0, bool)
     trained, tested = measured(training, np.ones(len(training), bool)), measured(test, unseen)
@@ -62,7 +63,7 @@ def inputs_at(policy: Policy, pairs: Demonstrations) -> Floats:
 
 
 def outputs_at(policy: Policy, pairs: Demonstrations) -> Floats:
-    return policy.outputs(inputs_at(policy, pairs), pairs.legal)
+    return policy.outputs(inputs_at(policy, pairs), pairs.legal, pairs.features, pairs.candidates)
 
 
 def log_chances_of(space: ActionSpace, outputs: Floats, codes: Floats) -> Floats:
@@ -73,21 +74,21 @@ def log_chances_of(space: ActionSpace, outputs: Floats, codes: Floats) -> Floats
     return chances
 
 
-def _of_policy(policy: Policy, outputs: Floats, shown: Floats) -> _Agreement:
+def _of_policy(policy: Policy, outputs: Floats, features: Floats, shown: Floats) -> _Agreement:
     space, choices = policy.action_space, list(policy.action_space.choices)
     if policy.sample:
         hits = np.exp(log_chances_of(space, outputs, shown))
     else:
-        hits = space.columns(choose(space, outputs)) == shown
+        hits = space.columns(policy.actions_for(outputs, features, None)) == shown
     parts = {at: Match(float(hits[:, at].mean())) for at in choices}
-    numbers = _of_numbers(policy, outputs, shown) if len(space.numbers) else {}
+    numbers = _of_numbers(policy, outputs, features, shown) if len(space.numbers) else {}
     whole = Match(
         float(hits[:, choices].prod(axis=1).mean()) if choices else None,
         _mean(match.mean_error for match in numbers.values()),
         _mean(match.explained_variance for match in numbers.values()),
     )
     recall = {}
-    if choices and len(space.parts) == 1:
+    if choices and len(space.parts) == 1 and not policy.candidates:
         codes, names = shown[:, 0].astype(int), space.parts[0].choices
         counts, totals = np.bincount(codes), np.bincount(codes, hits[:, 0])
         recall = {names[code]: float(totals[code] / counts[code]) for code in counts.nonzero()[0]}
@@ -95,13 +96,15 @@ def _of_policy(policy: Policy, outputs: Floats, shown: Floats) -> _Agreement:
     return _Agreement(whole, {name: parts[at] for at, name in enumerate(space.names)}, recall)
 
 
-def _of_numbers(policy: Policy, outputs: Floats, shown: Floats) -> dict[int, Match]:
+def _of_numbers(
+    policy: Policy, outputs: Floats, features: Floats, shown: Floats
+) -> dict[int, Match]:
     space, noise = policy.action_space, None
     if policy.sample:
         times = -(-_DRAWS // len(shown))
-        outputs, shown = np.tile(outputs, (times, 1)), np.tile(shown, (times, 1))
-        noise = random_noise(space, np.random.default_rng(0), (len(shown),))
-    errors = choose(space, outputs, None, noise, policy.spreads) - shown
+        outputs, features, shown = (np.tile(a, (times, 1)) for a in (outputs, features, shown))
+        noise = random_noise(policy.output_space, np.random.default_rng(0), (len(shown),))
+    errors = policy.actions_for(outputs, features, noise) - shown
     mean_errors, squares = np.abs(errors).mean(axis=0), (errors**2).mean(axis=0)
     variances, varies = shown.var(axis=0), np.ptp(shown, axis=0) > 0
     return {
@@ -135,4 +138,9 @@ def _keys(pairs: Demonstrations) -> Iterator[bytes]:
     for start in range(0, len(pairs), _ROWS_AT_ONCE):
         block = slice(start, start + _ROWS_AT_ONCE)
         rows = np.column_stack([pairs.features[block], pairs.actions[block]]) + 0.0  # −0 + 0 is 0.
-        yield from (row.tobytes() for row in rows)
+        if pairs.lists is None:
+            yield from (row.tobytes() for row in rows)
+        else:
+            lists = pairs.lists[block]
+            for row, listed in zip(rows, np.split(lists.rows + 0.0, lists.starts[1:]), strict=True):
+                yield row.tobytes() + listed.tobytes()

@@ -211,9 +211,13 @@ def judge_of(
 
 def require_same_task(policy: Policy, environment: Environment) -> None:
     """A feature may go by its name on one side, and by its alias on the other."""
-    features, found = policy.features, environment.features
-    if len(features) != len(found) or not all(map(_is_same, features, found, strict=True)):
-        _refuse("features", policy.encoding.names, Encoding(found).names, environment)
+    for what, own, found in (
+        ("features", policy.features, environment.features),
+        ("candidates' attributes", policy.candidates, environment.candidates),
+    ):
+        if len(own) != len(found) or not all(map(_is_same, own, found, strict=True)):
+            names = (Encoding(some).names or ["none"] for some in (own, found))
+            _refuse(what, next(names), next(names), environment)
     trained, offered = (
         [word for part in space.parts for word in _described(part, space.is_single_choice)]
         for space in (policy.action_space, environment.action_space)

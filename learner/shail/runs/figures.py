@@ -1,13 +1,16 @@
 """The rows of results that the terminal and the report both show."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 
-from shail.common.formatting import UNKNOWN, estimate, number, share
+from shail.common.formatting import UNKNOWN, estimate, number, share, typeset
 from shail.runs.results import Match, Result, Risk, Worst
+from shail_protocol.environment import Feature
+from shail_protocol.episodes import Floats
 
 type Rows = dict[str, list[str]]
 """For each label, a figure for each player."""
 
+_MOST_ATTRIBUTES = 6
 _MEASURES: dict[str, Callable[[float | None], str]] = {
     "accuracy": share,
     "mean_error": number,
@@ -66,6 +69,15 @@ def safety_notes(results: Collection[Result]) -> Iterator[str]:
         yield "# numbers an episode."
     if any(not risk.share for result in results for risk in result.risks.values()):
         yield "≤ bounds the true share of what never occurred, with 95% confidence."
+
+
+def in_words(attributes: Sequence[Feature], values: Floats) -> str:
+    """A candidate, by its first few attributes."""
+    words = []
+    for attribute, value in zip(attributes[:_MOST_ATTRIBUTES], values.tolist(), strict=False):
+        names = {code: name for name, code in attribute.codes.items()}
+        words.append(f"{attribute.name} {names.get(value) or typeset(number(value))}")
+    return ", ".join(words) + ", …" * (len(attributes) > _MOST_ATTRIBUTES)
 
 
 def _worst(worst: Worst | None) -> str:

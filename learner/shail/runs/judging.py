@@ -6,6 +6,7 @@ from copy import copy
 from shail.common.storage import to_json
 from shail.runs.evaluation import Judge, Player
 from shail.runs.progress import Progress
+from shail.runs.replays import SOURCE
 from shail.runs.run import Run
 from shail.simulation.actors import ExpertFunction, find_expert
 from shail.simulation.budget import Budget
@@ -23,9 +24,12 @@ def judge_run(
         return progress.budget
 
     episodes = run.settings.eval_episodes
-    players: dict[str, Player] = {"policy": run.policy}
-    if to_json([run.il.model, run.il.spreads]) != to_json([run.policy.model, run.policy.spreads]):
-        players["il"] = run.il
+    everyone = {"policy": run.policy, "il": run.il} | ({SOURCE: run.source} if run.source else {})
+    firsts: dict[bytes, str] = {}  # Policies that are alike are judged once.
+    twins = {
+        who: firsts.setdefault(to_json([p.model, p.spreads]), who) for who, p in everyone.items()
+    }
+    players: dict[str, Player] = {who: everyone[who] for who in firsts.values()}
     if expert:
         players["expert"] = find_expert(expert, run.settings.environment)
         judge.draw_test_pairs(expert, episodes, share("drawing test pairs", 0.2))
@@ -43,7 +47,7 @@ def judge_run(
         budget = share("recording", 1 / (len(players) - index))
         if results[who].episodes and (replay := judge.replay(player, kept, budget)):
             run.replays[who] = replay
-    if "il" not in players:  # The policy is cloning's own, so it was judged for both.
-        run.summary.results["il"] = copy(run.summary.results["policy"])
-        if "policy" in run.replays:
-            run.replays["il"] = run.replays["policy"]
+    for who, twin in twins.items():
+        run.summary.results[who] = copy(run.summary.results[twin])
+        if twin in run.replays:
+            run.replays[who] = run.replays[twin]

@@ -21,6 +21,8 @@ class RunRecord:
     summary: Summary
     replays: dict[str, Replay]
     """A few episodes of `policy`, `il` and `expert`, on the same seeds."""
+    source: Policy | None = None
+    """The trained policy that a tree was fitted to. It is then a player too."""
 
     def __repr__(self) -> str:
         return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
@@ -31,8 +33,12 @@ class RunRecord:
         expert = self.summary.results["expert"]
         names = {"expert": "expert"} if expert.episodes or expert.endless else {}
         if self.summary.method == "il":
-            return names | {"policy": "cloning"}
-        return names | {"il": "cloning", "policy": self.summary.method.replace("shail", "SHAIL")}
+            return names | (
+                {"il": "cloning", "policy": "tree"} if self.source else {"policy": "cloning"}
+            )
+        method = self.summary.method.replace("shail", "SHAIL")
+        trained = {"source": method, "policy": "tree"} if self.source else {"policy": method}
+        return names | {"il": "cloning"} | trained
 
     @property
     def named_results(self) -> dict[str, Result]:
@@ -45,11 +51,16 @@ class RunRecord:
             return pairs
         rollouts = self.replays["policy"].rollouts
         episodes, rows = rollouts.episode_of_step, rollouts.rows_before
+        legal, candidates = (
+            rollouts.columns[name][rows] if name in rollouts.columns else None
+            for name in ("legal", "candidates")
+        )
         own = Demonstrations(
             rollouts.columns["features"][rows],
             self.policy.action_space.values(np.asarray(rollouts.actions)),
             episodes,
-            legal=rollouts.columns["legal"][rows] if "legal" in rollouts.columns else None,
+            legal=legal,
+            candidates=candidates,
         )
         times = np.arange(rollouts.steps) - rollouts.first_steps[episodes]
         return Demonstrations.join([pairs, own[times % self.policy.repeat == 0]])

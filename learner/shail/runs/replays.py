@@ -16,6 +16,8 @@ from shail_protocol.episodes import Floats, Rollouts
 from shail_protocol.errors import LimitError, ShailError
 
 PLAYERS = ("policy", "il", "expert")
+SOURCE = "source"
+"""A further player, where the policy is a tree: the one that it came from."""
 MOST_BYTES = 2**31
 """What the arrays of one file may unpack to. Frames stay packed."""
 _MOST_FRAME_BYTES = 2**28
@@ -78,7 +80,8 @@ class PackedFrames:
 
 def save_replays(path: Path, replays: dict[str, Replay]) -> None:
     has_parts = any(np.asarray(replay.rollouts.actions).ndim > 1 for replay in replays.values())
-    arrays: dict[str, Any] = {"format_version": 2 if has_parts else 1}
+    has_lists = any("candidates" in replay.rollouts.columns for replay in replays.values())
+    arrays: dict[str, Any] = {"format_version": 2 if has_parts or has_lists else 1}
     for who, replay in replays.items():
         rollouts, columns = replay.rollouts, dict(replay.rollouts.columns)
         own = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
@@ -102,7 +105,7 @@ def load_replays(path: Path, environment: Environment) -> dict[str, Replay]:
                     "Train again with a shorter --horizon."
                 )
             require_known_version(path, int(archive["format_version"]))
-            players = {who: _under(f"{who}/", archive) for who in PLAYERS}
+            players = {who: _under(f"{who}/", archive) for who in (*PLAYERS, SOURCE)}
         replays = {who: _assemble(own) for who, own in players.items() if own}
         for who, replay in replays.items():
             if fault := next(_faults(replay, environment), None):
@@ -147,10 +150,16 @@ def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
         yield f"have actions that {environment.name} lacks"
 
     rows = rollouts.steps + len(lengths)
-    widths = {"features": len(environment.features), "legal": space.logits}
+    widths: dict[str, tuple[int, ...]] = {
+        "features": (len(environment.features),),
+        "legal": (space.logits,),
+    }
+    if environment.candidates:
+        longest = max((*np.shape(columns.get("legal", ()))[1:2], actions.max() + 1))
+        widths |= {"legal": (longest,), "candidates": (longest, len(environment.candidates))}
     for name in (*environment.observed, *columns):
         shape = columns[name].shape if name in columns else ()
-        if shape[:1] != (rows,) or (name in widths and shape != (rows, widths[name])):
+        if shape[:1] != (rows,) or (name in widths and shape != (rows, *widths[name])):
             yield f"have no {name} column that fits {environment.name}"
     for name, array in (*columns.items(), *replay.rewards.items()):
         if name != "frame" and not np.isfinite(array).all():

@@ -18,6 +18,11 @@ STOPS = {
 }
 """Each value of `stopped_by`, in words."""
 
+TREE_FLOOR = (
+    "A tree keeps the floor of the policy that it came from or, if that is lower, the fit of a "
+    "tree grown on the demonstrations alone, less the slack."
+)
+
 
 class Match(Struct, omit_defaults=True):
     """How closely one part of the action follows the teacher's. A choice has only an accuracy."""
@@ -122,7 +127,7 @@ class Summary(Struct, kw_only=True):
     curve: list[tuple[int, float]]
     """The solver's own estimate of the shaping value, against simulator steps."""
     results: dict[str, Result]
-    """For `policy`, `il` and `expert`."""
+    """For `policy`, `il` and `expert`, and for the `source` of a tree."""
     policy: str = "linear"
     """The kind of policy that was returned."""
     charged_early_endings: bool = False

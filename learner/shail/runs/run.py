@@ -17,7 +17,7 @@ from shail.data.readers.runs import load_run_pairs
 from shail.policies.files import load_policy, save_policy
 from shail.runs.migration import migrated_settings
 from shail.runs.record import RunRecord
-from shail.runs.replays import PLAYERS, load_replays, save_replays
+from shail.runs.replays import PLAYERS, SOURCE, load_replays, save_replays
 from shail.runs.report import render_report
 from shail.runs.results import Result as Result
 from shail.runs.results import Summary as Summary
@@ -42,6 +42,8 @@ class Run(RunRecord):
     def _write(self, folder: Path) -> None:
         save_policy(folder / "policy.json", self.policy)
         save_policy(folder / "il.json", self.il)
+        if self.source:
+            save_policy(folder / "source.json", self.source)
         write_json(folder / "settings.json", self.settings, version=2)
         write_json(folder / "summary.json", self.summary)
         self.demonstrations.save(folder / "demonstrations.csv", self.settings.environment)
@@ -81,7 +83,9 @@ def _set_aside(path: Path, draft: Path) -> Path:
 def _clear_away(earlier: Path, path: Path) -> None:
     """Delete the files that were replaced. Whatever the user put beside them moves over."""
     for entry in list(earlier.iterdir()):
-        if (path / entry.name).exists():
+        if (path / entry.name).exists() or (
+            entry.name == "source.json" and format_version_of(entry)
+        ):
             entry.unlink()
         else:
             entry.rename(path / entry.name)
@@ -100,11 +104,15 @@ def load_run(path: PathLike) -> Run:
     if format_version_of(folder / "settings.json") == 1:
         settings = migrated_settings(settings)
     summary = read_json(folder / "summary.json", Summary)
-    policies = {name: load_policy(folder / name) for name in ("policy.json", "il.json")}
+    sources = [SOURCE] * (summary.policy == "tree")
+    names = [f"{who}.json" for who in ("policy", "il", *sources)]
+    policies = {name: load_policy(folder / name) for name in names}
     environment = settings.environment
-    task = environment.features, environment.action_space
-    fits = {name: (p.features, p.action_space) == task for name, p in policies.items()}
-    fits["summary.json"] = summary.results.keys() == set(PLAYERS) and (
+    task = environment.features, environment.action_space, environment.candidates
+    fits = {
+        name: (p.features, p.action_space, p.candidates) == task for name, p in policies.items()
+    }
+    fits["summary.json"] = summary.results.keys() == {*PLAYERS, *sources} and (
         (summary.env, summary.method, summary.seed)
         == (environment.name, settings.method, settings.seed)
     )
@@ -115,4 +123,5 @@ def load_run(path: PathLike) -> Run:
         )
     pairs = load_run_pairs(folder, environment)
     replays = load_replays(folder / "rollouts.npz", environment)
-    return Run(policies["policy.json"], policies["il.json"], pairs, settings, summary, replays)
+    policy, il, *source = policies.values()
+    return Run(policy, il, pairs, settings, summary, replays, *source)

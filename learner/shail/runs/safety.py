@@ -10,7 +10,7 @@ from shail.data.demonstrations import Demonstrations
 from shail.rewards.reward import Reward, Steps
 from shail.runs.results import Risk, Worst
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Floats
+from shail_protocol.episodes import Columns, Floats
 from shail_protocol.errors import ShailError
 
 _PROBED_PAIRS = 200
@@ -27,9 +27,11 @@ def penalised_signals(
     pairs = pairs[:: -(-len(pairs) // _PROBED_PAIRS)]
     signals = [name for name in environment.signal_names if name in shaping.columns]
     actions, zeros = pairs.codes(environment.action_space), np.zeros(len(pairs), np.int64)
+    state: Columns = {"features": pairs.features}
+    if pairs.candidates is not None and pairs.legal is not None:
+        state |= {"candidates": pairs.candidates, "legal": pairs.legal}
 
     def rewards(others: float, **own: float) -> Floats:
-        state = {"features": pairs.features}
         before = state | dict.fromkeys(signals, zeros + others)
         after = before | {name: zeros + amount for name, amount in own.items()}
         return shaping.of_steps(Steps(environment, before, after, actions, zeros, zeros, zeros > 0))

@@ -14,6 +14,7 @@ from shail.data.vocabulary import checked_actions
 from shail.policies.feature_maps import Linear
 from shail.policies.models import LinearModel
 from shail.policies.policy import Policy
+from shail.policies.tree import TreeModel
 from shail_protocol.acting import draw_noise
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Actions, Columns, Floats, Integers, LinearPolicies, Seeds
@@ -81,6 +82,7 @@ class Policies:
             return None
         if policy.never or policy.gates or policy.candidates:  # The protocol cannot say these.
             return None
+        assert not isinstance(model, TreeModel)
         weights = model.weights[None] if self.weights is None else self.weights
         players = np.zeros(episodes, np.int64) if self.players is None else self.players
         return LinearPolicies(weights, players, policy.sample, policy.spreads, model.layers)

@@ -11,12 +11,16 @@ from shail.runs.report.chart import chart_of
 from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.contradictions import find_contradictions, with_rows
 from shail.runs.report.influences import find_influences
-from shail.runs.results import caveats_of
+from shail.runs.report.response_charts import chart_of_response
+from shail.runs.report.responses import find_responses
+from shail.runs.report.tree import drawing_of
+from shail.runs.results import TREE_FLOOR, caveats_of
 
 
 def render_report(run: RunRecord) -> str:
     pairs = run.settings.retime(with_rows(run.demonstrations))
     results = {who: run.summary.results[who] for who in run.names}
+    responses = find_responses(run.policy, run.decisions(), pairs)
     return _template().render(
         run=run,
         summary=run.summary,
@@ -33,6 +37,9 @@ def render_report(run: RunRecord) -> str:
         chart=chart_of(run),
         conflict=weigh_conflict(run),
         influences=find_influences(run),
+        responses=list(map(chart_of_response, responses)),
+        tree=drawing_of(run.policy, pairs) if run.policy.model.kind == "tree" else None,
+        tree_floor=TREE_FLOOR,
         contradictions=find_contradictions(run.policy, pairs),
     )
 

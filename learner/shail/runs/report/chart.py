@@ -37,8 +37,8 @@ def chart_of(run: RunRecord) -> Chart | None:
     results = ((who, run.summary.results[who].shaping_value) for who in run.names)
     finals = {who: value for who, value in results if value is not None}
     values = [value for _, value in curve] + list(finals.values())
-    across = _ticks(0, max(run.summary.simulator_steps, curve[-1][0], 5))
-    up = _ticks(min(values), max(values))
+    across = round_ticks(0, max(run.summary.simulator_steps, curve[-1][0], 5))
+    up = round_ticks(min(values), max(values))
 
     def x(steps: float) -> float:
         return round(LEFT + (RIGHT - LEFT) * steps / across[-1], 1)
@@ -54,7 +54,7 @@ def chart_of(run: RunRecord) -> Chart | None:
     return Chart(points, levels, [(t, x(t)) for t in across], [(t, y(t)) for t in up])
 
 
-def _ticks(low: float, high: float) -> list[float]:
+def round_ticks(low: float, high: float) -> list[float]:
     """A few round numbers that span the range. Matplotlib is too slow to import for this."""
     if high - low <= 1e-9 * max(abs(high), 1):
         margin = max(abs(high) / 10, 1)

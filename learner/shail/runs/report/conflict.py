@@ -90,7 +90,7 @@ def _reward_per_pair(run: RunRecord) -> float | None:
     """
     demos, encoding = run.demonstrations, run.policy.encoding
     reached = ~episode_starts(demos.episodes)
-    if not (run.replays and reached.any()) or len(encoding.names) > _MOST_FEATURES:
+    if not (run.replays and reached.any() and 0 < len(encoding.names) <= _MOST_FEATURES):
         return None
     replays = run.replays.values()
     states = [

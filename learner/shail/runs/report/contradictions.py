@@ -10,7 +10,7 @@ from shail.data.demonstrations import Demonstrations
 from shail.data.origins import Origins
 from shail.policies.policy import Policy
 from shail.runs.agreement import log_chances_of, outputs_at
-from shail_protocol.acting import choose
+from shail.runs.figures import in_words
 from shail_protocol.actions import ActionSpace
 from shail_protocol.episodes import Flags, Floats
 
@@ -46,7 +46,8 @@ def with_rows(demos: Demonstrations) -> Demonstrations:
 def find_contradictions(policy: Policy, pairs: Demonstrations) -> Contradictions:
     """The pairs whose action is not the policy's likeliest, the least likely first."""
     space, outputs = policy.action_space, outputs_at(policy, pairs)
-    shown, chosen = space.columns(pairs.codes(space)), space.columns(choose(space, outputs))
+    shown = space.columns(pairs.codes(space))
+    chosen = space.columns(policy.actions_for(outputs, pairs.features, None))
     deviations = shown[:, space.numbers].std(axis=0)
     errors = (chosen - shown)[:, space.numbers] / np.where(deviations > 0, deviations, 1)
     differs = shown != chosen
@@ -56,13 +57,19 @@ def find_contradictions(policy: Policy, pairs: Demonstrations) -> Contradictions
     surprise = (errors**2).sum(axis=1) / 2 - log_chances
     wrong = np.flatnonzero(differs.any(axis=1))
     surest = wrong[np.argsort(-surprise[wrong], kind="stable")[:MOST_CONTRADICTIONS]].tolist()
+
+    def words(codes: Floats, pair: int) -> str:
+        if pairs.lists is None:
+            return _in_words(space, codes[pair], differs[pair])
+        return in_words(policy.candidates, pairs.lists[[pair]].padded()[0, int(codes[pair, 0])])
+
     return Contradictions(
         len(wrong),
         [
             Contradiction(
                 pairs.origin(i),
-                _in_words(space, shown[i], differs[i]),
-                _in_words(space, chosen[i], differs[i]),
+                words(shown, i),
+                words(chosen, i),
                 np.exp(log_chances[i]),
             )
             for i in surest

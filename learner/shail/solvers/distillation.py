@@ -1,0 +1,156 @@
+"""From a trained policy to a small tree, after VIPER (Bastani et al. 2018).
+
+Each round the tree plays, the policy labels the states that it reached, and a new tree is fitted
+to all those labels and to the demonstrations.
+"""
+
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from shail.common.seeds import generator
+from shail.fitting.baseline import Candidate
+from shail.fitting.trees import Labels, TreeFitter
+from shail.policies.distributions import Categorical, Distribution
+from shail.policies.encoding import Encoding
+from shail.policies.policy import Policy
+from shail.policies.tree import TreeModel
+from shail.problem import Problem
+from shail.simulation.budget import BudgetSpent
+from shail.simulation.replay import Episode, Transitions
+from shail_protocol.episodes import Actions, Flags, Floats
+
+ROUNDS = 5
+STEPS, CHEAP_STEPS, LABELS = 2000, 20_000, 2000
+"""What a round plays at most, and how many of its states it labels."""
+PAIR_SHARES = (0.25, 0.5, 0.75, 0.9)
+"""Of all the weight, the demonstrations get the first of these that keeps the floor."""
+_MOST_PAIRS = 20_000
+
+
+class Distillation:
+    """`tree` is the best so far, and always keeps `floor`.
+
+    That is the floor of the policy that it comes from. But a tree of this size may be unable to
+    reach that, so it is never above the fit of one grown on the pairs alone, less the slack.
+    """
+
+    def __init__(self, problem: Problem, trained: Candidate, leaves: int) -> None:
+        self._problem, self._trained, self.source = problem, trained, problem.policy(trained)
+        demos, baseline, space = problem.demonstrations, problem.baseline, self.source.action_space
+        self._rng = generator(problem.seed, "tree")
+        codes, inputs = demos.codes(space), baseline.examples.inputs
+        self._distribution = self._without_gates(inputs, codes)
+        self._fitter = TreeFitter(self._distribution, leaves, self.source.sample, self._rng)
+
+        own = self._labels(inputs, demos.legal, np.ones(len(demos)))
+        targets = self._distribution.encode(codes)
+        shown = targets[:, : space.logits] > 0  # Retiming may move one to where it is forbidden.
+        self._pairs = own._replace(targets=targets, legal=own.legal | shown)
+        self._cloned = self._fitter.fit(self._some(self._pairs, _MOST_PAIRS))
+        # Reckoned from the policy's room above its floor, since its likelihood may have gates.
+        room = max(baseline.log_likelihood(trained) - baseline.floor(trained), 0)
+        inherited = self._likelihood_of(self._distribution.outputs_for(own.targets)) - room
+        self.floor = min(inherited, self.log_likelihood(self._cloned) - baseline.slack * len(demos))
+
+        self._shares, self._lessons = list(PAIR_SHARES), [self._some(own, LABELS)]
+        if earlier := problem.replay.latest(10 * LABELS):
+            self._learn_from(earlier, np.ones(len(earlier)))
+        self.tree = self._fit()
+
+    def policy(self, tree: TreeModel) -> Policy:
+        return replace(self.source, model=tree, gates=())
+
+    def log_likelihood(self, tree: TreeModel) -> float:
+        return self._likelihood_of(self._distribution.standardised(tree(self._pairs.inputs)))
+
+    def refine(self, is_shaped: bool) -> None:
+        """Keep the last tree whose shaping value is not clearly below that of another."""
+        problem, trees, returns = self._problem, list[TreeModel](), list[Floats]()
+        with suppress(BudgetSpent):
+            steps = CHEAP_STEPS if problem.simulator.environment.cheap_steps else STEPS
+            steps = int(min(steps, problem.budget.left / (ROUNDS + 1)))
+            played = problem.play(self._trained, seeds := problem.fresh_seeds(1))
+            while (left := steps - sum(episode.steps for episode in played)) > played[0].steps:
+                count = min(left * len(played) // (steps - left), 3 * len(played))
+                played += problem.play(self._trained, more := problem.fresh_seeds(max(count, 1)))
+                seeds = np.append(seeds, more)
+            wanted = _returns(played) * is_shaped
+            self._learn_from(played, np.ones(len(played)))
+            for _ in range(ROUNDS):
+                tree = self._fit()
+                played = problem.play(self.policy(tree), seeds)
+                trees.append(tree)
+                returns.append(_returns(played) * is_shaped)
+                self.tree = trees[_last_of_the_best(np.array(returns))]
+                # A mistake costs more in an episode that went worse than it did for the policy.
+                shortfalls = np.maximum(wanted - returns[-1], 0)
+                self._learn_from(played, 1 + shortfalls / (shortfalls.mean() or 1))
+
+    def _without_gates(self, inputs: Floats, codes: Actions) -> Distribution:
+        """A tree has none, so a gated number's spread must cover the mistakes of its gate too."""
+        distribution, demos, source = (
+            self._problem.distribution,
+            self._problem.demonstrations,
+            self.source,
+        )
+        spreads = distribution.spreads.copy()
+        for gate in source.gates:
+            errors = (source.decide(inputs, demos.features, demos.legal) - codes)[:, gate.part]
+            at = source.action_space.numbers.tolist().index(gate.part)
+            spreads[at] = max(spreads[at], np.sqrt(np.mean(errors**2)) / distribution.scale[at])
+        return Distribution(source.action_space, distribution.centre, distribution.scale, spreads)
+
+    def _fit(self) -> TreeModel:
+        lessons, pairs = Labels.join(self._lessons), self._some(self._pairs, _MOST_PAIRS)
+        total = len(pairs.weights)
+        while self._shares:
+            others = lessons.weighing(total / self._shares[0] - total)
+            tree = self._fitter.fit(Labels.join([pairs, others]))
+            if self.log_likelihood(tree) >= self.floor:
+                return tree
+            self._shares.pop(0)
+        return self._cloned
+
+    def _learn_from(self, episodes: list[Episode], weights: Floats) -> None:
+        steps = Transitions.of(episodes)
+        some = self._rng.permutation(len(steps.before))[:LABELS]
+        rows, weights = steps.before[some], np.repeat(weights, steps.lengths)[some]
+        legal = None if steps.legal is None else steps.legal[rows]
+        self._lessons.append(self._labels(steps.inputs[rows], legal, weights))
+
+    def _labels(self, inputs: Floats, legal: Flags | None, weights: Floats) -> Labels:
+        """What the trained policy makes of these states."""
+        source, space = self.source, self.source.action_space
+        features = _features_of(source.encoding, inputs)
+        outputs = source.outputs(inputs, legal, features=features)
+        targets = self._distribution.encode(source.decide(inputs, features, legal))
+        for span in space.choices.values():
+            targets[:, span] = Categorical(span).mean(outputs)
+        return Labels(inputs, targets, outputs[:, : space.logits] > -np.inf, weights)
+
+    def _likelihood_of(self, outputs: Floats) -> float:
+        outputs = self._distribution.restricted(outputs, self._pairs.legal)
+        return float(self._distribution.log_prob(outputs, self._pairs.targets).sum())
+
+    def _some(self, labels: Labels, most: int) -> Labels:
+        rows = self._rng.permutation(len(labels.weights))[:most]
+        return Labels._make(array[rows] for array in labels)
+
+
+def _features_of(encoding: Encoding, inputs: Floats) -> Floats:
+    """The inverse of `Encoding.expand`."""
+    columns = inputs[:, : len(encoding.sources)] * np.where(encoding.is_flag, encoding.codes, 1)
+    return np.add.reduceat(columns, np.unique(encoding.sources, return_index=True)[1], axis=1)
+
+
+def _returns(episodes: list[Episode]) -> Floats:
+    return np.array([episode.rewards.sum() for episode in episodes])
+
+
+def _last_of_the_best(returns: Floats) -> int:
+    """From the returns of some trees on the same seeds: (trees, seeds)."""
+    losses = returns[returns.mean(axis=1).argmax()] - returns
+    errors = losses.std(axis=1) / np.sqrt(losses.shape[1])
+    return int(np.flatnonzero(losses.mean(axis=1) <= errors)[-1])
