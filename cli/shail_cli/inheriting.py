@@ -5,7 +5,7 @@ from typing import Any
 
 from shail.settings import Settings, choose_score
 from shail_protocol.errors import ShailError
-from shail_protocol.plugins import imports_code
+from shail_protocol.plugins import SENT, imports_code
 
 
 def inherited_options(settings: Settings, given: dict[str, str]) -> dict[str, str]:
@@ -21,6 +21,11 @@ def inherited_options(settings: Settings, given: dict[str, str]) -> dict[str, st
 
 def inherited_environment(settings: Settings, address: str | None) -> str:
     name = settings.environment.name
+    if name.startswith(SENT):
+        raise ShailError(
+            "This run's environment was given as an object, and a run keeps no code. Use "
+            "shail.evaluate in Python, or put it in a module and pass --env module:name"
+        )
     if imports_code(name) and not address:
         raise ShailError(
             "This run's environment is code, and a run folder may not cause an import. "

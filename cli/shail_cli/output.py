@@ -1,7 +1,7 @@
 """Text, tables and JSON for the terminal."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from rich import box
@@ -9,20 +9,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from shail.common.formatting import counted, estimate, number
 from shail.common.storage import to_json
 from shail.common.text import printable
 from shail.runs.figures import (
-    agreement_rows,
-    detail_rows,
-    difference_rows,
-    safety_notes,
-    safety_rows,
+    result_notes,
+    result_rows,
 )
-from shail.runs.results import Result, caveats_of
-
-MOST_DETAILS = 12
-"""Rows for single actions or parts. With more, they are left to the report."""
+from shail.runs.results import Result
 
 
 class _PlainConsole(Console):
@@ -55,27 +48,10 @@ def print_results(results: Mapping[str, Result]) -> None:
     grid = table("")
     for name in results:
         grid.add_column(name, justify="right", no_wrap=True)
-    rows: dict[str, Callable[[Result], str]] = {
-        "score": lambda r: estimate(r.score, r.score_ci),
-        "shaping value": lambda r: estimate(r.shaping_value, r.shaping_ci),
-        "episode length": lambda r: "never ends" if r.endless else number(r.episode_length),
-    }
-    for label, cell in rows.items():
-        grid.add_row(label, *map(cell, results.values()))
-    columns, details = results.values(), detail_rows(results.values())
-    figures = difference_rows(columns) | agreement_rows(columns)
-    figures |= details if len(details) <= MOST_DETAILS else {}
-    for label, cells in (figures | safety_rows(columns)).items():
+    for label, cells in result_rows(results).items():
         grid.add_row(label, *cells)
     wanted = out.measure(grid, options=out.options.update_width(10**4)).maximum
     grid.width = wanted if wanted > out.width else None  # No figure is ever cut short.
     out.print(grid, crop=False)
-    if episodes := max(result.episodes for result in results.values()):
-        same = "the same " * (len(results) > 1)
-        say(f"Measured on {same}{counted(episodes, 'episode')}; ± is a 95% confidence interval.")
-        if notes := list(safety_notes(columns)):
-            say(" ".join(notes))
-    else:
-        say("Measured on 0 episodes.")
-    for caveat in caveats_of(results):
-        say(caveat)
+    for note in result_notes(results):
+        say(note)

@@ -15,11 +15,13 @@ if TYPE_CHECKING:
     from shail.policies.policy import Policy as Policy
     from shail.problem import Problem as Problem
     from shail.rewards.reward import Steps as Steps
+    from shail.runs.comparison import compare as compare
     from shail.runs.evaluation import evaluate as evaluate
     from shail.runs.run import Run as Run
     from shail.runs.run import load_run as load_run
     from shail.simulation.simulator import Simulator as Simulator
     from shail.simulation.simulator import connect as connect
+    from shail.simulation.teachers import record as record
     from shail.training import train as train
     from shail_protocol.errors import ShailError as ShailError
 
@@ -32,11 +34,13 @@ _HOMES = {
     "ShailError": "shail_protocol.errors",
     "Simulator": "shail.simulation.simulator",
     "Steps": "shail.rewards.reward",
+    "compare": "shail.runs.comparison",
     "connect": "shail.simulation.simulator",
     "evaluate": "shail.runs.evaluation",
     "load_demonstrations": "shail.data.readers",
     "load_policy": "shail.policies.files",
     "load_run": "shail.runs.run",
+    "record": "shail.simulation.teachers",
     "train": "shail.training",
 }
 __all__ = list(_HOMES)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from math import inf
 
 from threadpoolctl import threadpool_limits
@@ -19,6 +20,7 @@ from shail.runs.judging import judge_run
 from shail.runs.progress import Progress
 from shail.runs.replays import PLAYERS
 from shail.runs.run import Result, Run, Summary
+from shail.runs.status import showing_progress
 from shail.runs.trees import SEARCH_BEFORE_TREE, with_tree
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulation.actors import ExpertFunction
@@ -59,7 +61,7 @@ def train(
     start_from: Run | None = None,
     any_units: bool = False,
     seed: int = 0,
-    progress: Progress | None = None,
+    progress: Progress | bool = True,
 ) -> Run:
     """The policy with the highest shaping value among those that still fit the demonstrations.
 
@@ -70,7 +72,9 @@ def train(
     require_kind("sim", sim, Simulator)
     require_kind("demos", demos, Demonstrations)
     require_kind("test_demos", demos if test_demos is None else test_demos, Demonstrations)
-    started, environment, progress = time.monotonic(), sim.environment, progress or Progress()
+    is_shown = progress is True
+    progress = progress if isinstance(progress, Progress) else Progress()
+    started, environment = time.monotonic(), sim.environment
     reward, solver = shaping_reward(shaping, environment), find_solver(method)
     expert = expert or demos.expert
     if not expert and len(environment.experts) == 1:
@@ -122,7 +126,7 @@ def train(
     seconds = inf if max_seconds is None else max_seconds
 
     # BLAS rounds differently on more threads, and a seed must fix the policy on any machine size.
-    with threadpool_limits(1):
+    with threadpool_limits(1), showing_progress(progress) if is_shown else nullcontext():
         progress.stage = "fitting the demonstrations"
         with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)

@@ -16,6 +16,9 @@ from typing import Any
 
 from shail_protocol.errors import ShailError, UnknownNameError, UserCodeError
 
+SENT = "python:"
+"""Starts the name of a simulator that `shail.connect` was given as an object."""
+
 
 def names_code(text: str) -> bool:
     return bool(re.fullmatch(r"[A-Za-z_][\w.]*:[A-Za-z_]\w*", text))

@@ -1,7 +1,8 @@
-"""The server that a learner starts for itself: `python -m shail_simulator OPTIONS ENV...`.
+"""The server that a learner starts for itself: `python -m shail_simulator OPTIONS SIZE ENV...`.
 
-OPTIONS is a JSON object. The server prints one line of JSON, with its address or an error, and
-serves until its standard input closes. That happens however the learner ends.
+OPTIONS is a JSON object. Unless SIZE is 0, so many bytes of standard input hold the one ENV itself.
+The server prints one line of JSON, with its address or an error, and serves until its standard
+input closes. That happens however the learner ends.
 """
 
 import gc
@@ -14,18 +15,23 @@ from threading import Thread
 def main() -> None:
     handshake = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # An environment may print.
+    options, size, *names = sys.argv[1:]
+    parcel = sys.stdin.buffer.read(int(size))
     watcher = Thread(target=_exit_with_parent)
     watcher.start()
 
     gc.disable()  # Starting makes many objects that last, and next to no garbage.
     from shail_protocol.errors import ShailError
-    from shail_simulator.catalog import find_builders
+    from shail_simulator.catalog import find_builders, sent_builder
     from shail_simulator.limits import PRIVATE_LIMITS
     from shail_simulator.server import start_server
 
     with handshake:
         try:
-            builders = find_builders(sys.argv[2:], json.loads(sys.argv[1]))
+            if parcel:
+                builders = {names[0]: sent_builder(names[0], parcel, json.loads(options))}
+            else:
+                builders = find_builders(names, json.loads(options))
             running = start_server(builders, limits=PRIVATE_LIMITS)
             gc.freeze()
             gc.enable()

@@ -1,14 +1,18 @@
 """From the names that an operator lists to the worlds that a server hosts."""
 
+import io
+import pickle
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from msgspec import structs
 
-from shail_protocol.errors import UnknownNameError
+from shail_protocol.errors import ShailError, UnknownNameError
 from shail_protocol.extras import needing
-from shail_protocol.plugins import names_code
+from shail_protocol.plugins import blamed_on, load_code, names_code
 from shail_simulator.adapters.options import without_values
+from shail_simulator.simulation import Simulation
 from shail_simulator.world import Builder, World
 
 
@@ -19,6 +23,31 @@ def find_builders(names: Sequence[str], options: Mapping[str, str]) -> dict[str,
 
         names = list(DOMAINS)
     return {name: _find_builder(name, options) for name in names}
+
+
+def sent_builder(name: str, parcel: bytes, options: Mapping[str, str]) -> Builder:
+    """`parcel` is a pickle, so it must come from the process that started this one."""
+    file = io.BytesIO(parcel)
+    with blamed_on(name):
+        sys.path += [folder for folder in pickle.load(file) if folder not in sys.path]
+        simulator = pickle.load(file)
+    return _object_builder(name, simulator, options)
+
+
+def _object_builder(name: str, simulator: object, options: Mapping[str, str]) -> Builder:
+    if isinstance(simulator, Simulation):
+        from shail_simulator.adapters.callbacks import simulation_builder
+
+        return simulation_builder(name, simulator, options)
+    if not callable(simulator):
+        raise ShailError(
+            f"{name} is a {type(simulator).__name__}. Name a shail_simulator.Simulation, or a "
+            "function that makes a Gymnasium environment."
+        )
+    with needing("gym", "A Gymnasium environment"):
+        from shail_simulator.adapters.gym import spec_builder
+        from shail_simulator.adapters.gym_functions import spec_of
+    return spec_builder(name, spec_of(name, simulator), options)
 
 
 def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
@@ -32,9 +61,7 @@ def _find_builder(name: str, options: Mapping[str, str]) -> Builder:
             from shail_simulator.adapters.dm import dm_builder
         return dm_builder(name, options)
     if names_code(name):
-        from shail_simulator.adapters.callbacks import simulation_builder
-
-        return simulation_builder(name, options)
+        return _object_builder(name, load_code(name), options)
 
     from shail_simulator.domains import DOMAINS
 

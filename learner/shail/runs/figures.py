@@ -1,9 +1,9 @@
 """The rows of results that the terminal and the report both show."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 
-from shail.common.formatting import UNKNOWN, estimate, number, share, typeset
-from shail.runs.results import Match, Result, Risk, Worst
+from shail.common.formatting import UNKNOWN, counted, estimate, number, share, typeset
+from shail.runs.results import Match, Result, Risk, Worst, caveats_of
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Floats
 
@@ -16,6 +16,36 @@ _MEASURES: dict[str, Callable[[float | None], str]] = {
     "mean_error": number,
     "explained_variance": share,
 }
+
+
+MOST_DETAILS = 12
+"""Rows for single actions or parts. With more, they are left to the report."""
+
+
+def result_rows(results: Mapping[str, Result]) -> Rows:
+    """The table of a terminal or a notebook, with a column for each player."""
+    columns, details = results.values(), detail_rows(results.values())
+    rows = {
+        "score": [estimate(r.score, r.score_ci) for r in columns],
+        "shaping value": [estimate(r.shaping_value, r.shaping_ci) for r in columns],
+        "episode length": [
+            "never ends" if r.endless else number(r.episode_length) for r in columns
+        ],
+    }
+    rows |= difference_rows(columns) | agreement_rows(columns)
+    return rows | (details if len(details) <= MOST_DETAILS else {}) | safety_rows(columns)
+
+
+def result_notes(results: Mapping[str, Result]) -> Iterator[str]:
+    """What goes under that table."""
+    if episodes := max(result.episodes for result in results.values()):
+        same = "the same " * (len(results) > 1)
+        yield f"Measured on {same}{counted(episodes, 'episode')}; ± is a 95% confidence interval."
+        if notes := list(safety_notes(results.values())):
+            yield " ".join(notes)
+    else:
+        yield "Measured on 0 episodes."
+    yield from caveats_of(results)
 
 
 def agreement_rows(results: Collection[Result]) -> Rows:

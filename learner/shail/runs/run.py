@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from shail.common.signals import stops_deferred
 from shail.common.storage import (
@@ -15,6 +16,7 @@ from shail.common.storage import (
 )
 from shail.data.readers.runs import load_run_pairs
 from shail.policies.files import load_policy, save_policy
+from shail.runs.display import Film, film_of, results_html
 from shail.runs.migration import migrated_settings
 from shail.runs.record import RunRecord
 from shail.runs.replays import PLAYERS, SOURCE, load_replays, save_replays
@@ -38,6 +40,18 @@ class Run(RunRecord):
                 earlier = _set_aside(path, draft) if path.exists() else None
             if earlier:
                 _clear_away(earlier, path)
+
+    def show(
+        self, episode: int | str = 1, *, start: int = 0, end: int | None = None, speed: float = 1
+    ) -> Film:
+        """An episode for a notebook to play. The arguments are those of `shail view`."""
+        with TemporaryDirectory() as folder:
+            self._write(Path(folder))
+            flags = {"episode": episode, "start": start, "end": end, "speed": speed}
+            return film_of(Path(folder), size="800x500", **flags)
+
+    def _repr_html_(self) -> str:
+        return results_html(self)
 
     def _write(self, folder: Path) -> None:
         save_policy(folder / "policy.json", self.policy)

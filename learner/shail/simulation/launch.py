@@ -8,7 +8,7 @@ import os
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Self
 
@@ -27,6 +27,7 @@ class Launch:
     """With no address, this starts `workers` servers for the named environments, on loopback.
 
     Each exits when our end of its standard input closes, so it never outlives us.
+    `parcel` is the one named environment itself, from `sending.parcel_of`.
     """
 
     def __init__(
@@ -36,16 +37,25 @@ class Launch:
         timeout: float = REPLY_SECONDS,
         options: Mapping[str, object] | None = None,
         workers: int = 1,
+        parcel: bytes = b"",
     ) -> None:
         workers = whole_number("workers", workers, 1, MOST_WORKERS)
         timeout = number("timeout", timeout, 0.001, 10**7)
         self._address, self._timeout = address or os.environ.get("SHAIL_SIMULATOR"), timeout
+        if parcel:
+            self._address = None
         self._exits = ExitStack()
         self._workers = workers
         self._children: list[subprocess.Popen[bytes]] = []
         if not self._address:
             texts = json.dumps({key: str(value) for key, value in (options or {}).items()})
-            self._children = [self._start_child([texts, *names]) for _ in range(workers)]
+            arguments = [texts, str(len(parcel)), *names]
+            self._children = [self._start_child(arguments) for _ in range(workers)]
+            for child in self._children if parcel else ():
+                assert child.stdin
+                with suppress(BrokenPipeError):  # It has died, and its silence will say so.
+                    child.stdin.write(parcel)
+                    child.stdin.flush()
 
     def __enter__(self) -> Self:
         return self

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, suppress
 from dataclasses import replace
 from math import ceil
-from typing import Self
+from typing import Any, Self
 
 import msgspec
 
@@ -186,7 +186,7 @@ def _cut_short(environment: Environment, horizon: int, client: Client) -> Enviro
 
 
 def connect(
-    environment: str,
+    environment: str | Any,
     simulator: str | None = None,
     *,
     options: Mapping[str, object] | None = None,
@@ -196,13 +196,21 @@ def connect(
 ) -> Simulator:
     """Reach an environment at HOST:PORT or $SHAIL_SIMULATOR, or else start a private simulator.
 
+    `environment` is a name, a function that makes a Gymnasium environment, or a `Simulation`.
     `options` go to every reset, `horizon` cuts episodes short, and `timeout` is the seconds that
     one reply may take. `workers` is how many private simulators share the episodes, or how many
     calls at once go to an address.
     """
+    parcel = b""
+    if not isinstance(environment, str):
+        from shail.simulation.sending import name_of, parcel_of
+
+        if simulator:
+            raise ShailError(f"Code is never sent to {simulator}. Name one of its environments.")
+        environment, parcel = name_of(environment), parcel_of(environment)
     with ExitStack() as on_failure:
         launch = on_failure.enter_context(
-            Launch([environment], simulator, timeout, options, workers)
+            Launch([environment], simulator, timeout, options, workers, parcel)
         )
         sim = Simulator(launch, environment, options, horizon)
         on_failure.pop_all()

@@ -19,7 +19,7 @@ from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment, Feature, Option, Shaping, Signal
 from shail_protocol.episodes import RUNNING, TERMINATED
 from shail_protocol.errors import ShailError, UserCodeError, listing
-from shail_protocol.plugins import blamed_on, load_code
+from shail_protocol.plugins import blamed_on
 from shail_simulator.adapters.action_parts import action_fields, require_sound_list
 from shail_simulator.adapters.callback_actions import (
     CandidatePlaces,
@@ -38,14 +38,9 @@ from shail_simulator.world import Builder, World
 _SECONDS_TO_UNWIND = 5
 
 
-def simulation_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
-    """`name` is module:name, as the operator typed it."""
-    simulation = load_code(name)
-    if not isinstance(simulation, Simulation):
-        raise ShailError(
-            f"{name} is a {type(simulation).__name__}. Name a shail_simulator.Simulation, "
-            "or write gym:module:ID for a Gymnasium environment."
-        )
+def simulation_builder(
+    name: str, simulation: Simulation, operator_options: Mapping[str, str]
+) -> Builder:
     with blamed_on(name):
         defaults = _option_defaults(simulation.run)
         require_known(operator_options, defaults)

@@ -8,6 +8,7 @@ from itertools import pairwise
 
 import gymnasium
 import numpy as np
+from gymnasium.envs.registration import EnvSpec
 from msgspec import structs
 
 from shail_protocol.actions import CANDIDATE_PLACES
@@ -45,7 +46,10 @@ def gym_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
             f"Gymnasium has no {identifier!r}. {error} Give the ID with its version, "
             "and name a module that registers it as gym:my_module:MyEnv-v0."
         ) from None
+    return spec_builder(name, spec, operator_options)
 
+
+def spec_builder(name: str, spec: EnvSpec, operator_options: Mapping[str, str]) -> Builder:
     def build(options: Mapping[str, str]) -> World:
         with TURN.taken(), blamed_on(name), warnings.catch_warnings(action="ignore"):
             return _world(name, Recipe.of(spec, options), hidden_options(operator_options))

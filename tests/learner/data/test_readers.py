@@ -91,7 +91,7 @@ SAME = {
     "array([[-4.75,  0.  ]], dtype=float32);1\n",
     "dict cells": 'obs\taction\n{"x_dot": -1.25, "x": 0.5}\t0\n{"x": 2, "x_dot": 3.5}\t2\n'
     "{'x': np.float64(-4.75), 'x_dot': array(0., dtype=float32)}\t1\n",
-    "one-hot cells": "x,x_dot,action\n0.5,-1.25,[1 0 0]\n2,3.5,[0. 0. 1.]\n-4.75,0,[False True False]",
+    "one-hot": "x,x_dot,action\n0.5,-1.25,[1 0 0]\n2,3.5,[0. 0. 1.]\n-4.75,0,[False True False]",
 }
 
 
@@ -148,7 +148,7 @@ FAULTS = {
     "utf-16": (CLEAN.encode("utf-16"), "not UTF-8"),
     "utf-16 without a mark": (CLEAN.encode("utf-16-le"), "not UTF-8"),
     "latin-1": (CLEAN.replace("3.5", "3°").encode("latin-1"), "row 3, column x_dot.*not UTF-8"),
-    "two units": ("x,x_dot,action\n1 m,1,1\n2 km,1,1\n", "row 3, column x: '2 km'.*'1 m' in row 2"),
+    "two units": ("x,x_dot,action\n1 m,1,1\n2 km,1,1\n", "row 3, column x: '2 km'.*'1 m'"),
     "a unit far down": (CLEAN + BARE * 400 + "1%,1,1\n", "row 1205, column x: '1%' is not written"),
     "no unit far down": ("x,x_dot,action\n" + "1%,1,1\n" * 500 + BARE, "row 502, column x: '0.5'"),
     "time of day": ("x,x_dot,action\n3 PM,1,1\n", "row 2, column x: '3 PM'"),

@@ -198,7 +198,7 @@ def test_a_wrong_option_is_refused(host, operator, client, words):
 @pytest.mark.parametrize(
     ("simulation", "words"),
     [
-        (shop, "is a function. Name a shail_simulator.Simulation"),
+        (shop, "or name a shail_simulator.Simulation"),
         (replace(SHOP, features={"day": str}), "a list of its categories"),
         (replace(SHOP, actions=[1]), "Give at least 2"),
         (replace(SHOP, actions={"order": float}), r"a range of whole numbers, or Real"),
