@@ -111,9 +111,9 @@ def _doubtful_inputs(examples: Pairs, encoding: Encoding) -> list[Integers]:
 
     Few pairs pass a gate, and spread over the categories they would give each its own quirk.
     """
-    categorical = (
-        np.unique(encoding.sources[encoding.is_flag]) if examples.distribution.gates else []
-    )
+    if not examples.distribution.gates:
+        return []
+    categorical = np.unique(encoding.sources[encoding.is_flag])
     return [np.flatnonzero(encoding.sources == feature) for feature in categorical]
 
 
