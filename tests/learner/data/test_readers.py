@@ -170,6 +170,11 @@ def test_a_fault_names_its_place(load, text, message):
         load(text)
 
 
+@pytest.mark.parametrize("cell", ["1,234.5", "1.234,5", "1\xa0234,5", "1'234.5", "$1,234.50"])
+def test_thousands_marks_that_are_clear(load, cell):
+    assert load(f'x,x_dot,action\n"{cell}","7,000,000",0\n').features.tolist() == [[1234.5, 7e6]]
+
+
 def test_unnamed_features_go_in_order_and_the_mapping_is_told(load):
     notes = []
     text = each_line(CLEAN, lambda line: f",{line},reward" if "x" in line else f"7,{line},1")

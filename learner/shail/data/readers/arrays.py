@@ -28,7 +28,7 @@ def read_npy(path: Path, reading: Reading) -> Demonstrations:
             f"{path} has shape {array.shape}. Give a row for each step, with its features and then "
             "its action, or save both with numpy.savez(file, obs=..., actions=...)."
         )
-    require_within_limits(path, prod(steps), array.size)
+    require_within_limits(path, prod(steps), array.size, columns=array.size // prod(steps))
     table = array.reshape(prod(steps), *array.shape[len(steps) :])
     if not fields:
         table = _without_one_hot(table, reading.matcher.environment)

@@ -18,7 +18,7 @@ from shail.data.readers.text import lines_of
 from shail_protocol.errors import LimitError, ShailError
 from shail_protocol.extras import needing
 
-MOST_BLOCK_BYTES = 10**8
+MOST_BLOCK_BYTES, MOST_BLOCK_VALUES = 10**8, 10**7
 """Of one column of a Parquet file, over as many rows as are read at once."""
 
 
@@ -115,6 +115,9 @@ def _arrow_blocks(path: Path, file: Any) -> Iterator[Block]:
 
     def column(batch: Any, place: int) -> Cells:
         array = batch.column(place)
+        values = array
+        while hasattr(values, "value_lengths"):
+            values = values.flatten()
         if hasattr(array, "dictionary"):
             indices = array.indices.to_pylist()
             texts = {
@@ -125,10 +128,11 @@ def _arrow_blocks(path: Path, file: Any) -> Iterator[Block]:
             size = sum(map(len, cells))
         else:
             cells, size = [], array.nbytes
-        if size > MOST_BLOCK_BYTES:
+        if size > MOST_BLOCK_BYTES or len(values) > MOST_BLOCK_VALUES:
             raise LimitError(
                 f"In {path}, column {batch.schema.names[place]} unpacks to over "
-                f"{MOST_BLOCK_BYTES:,} bytes in {len(array)} rows. Save the file without it."
+                f"{MOST_BLOCK_BYTES:,} bytes or {MOST_BLOCK_VALUES:,} values in {len(array)} rows. "
+                "Save the file without it."
             )
         return cells or _cells(narwhals.from_native(chunked_array([array]), series_only=True))
 

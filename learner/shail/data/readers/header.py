@@ -6,6 +6,7 @@ from collections.abc import Container, Sequence
 
 from shail.data.readers.blocks import Name
 from shail.data.readers.formulas import Formula, columns_in
+from shail.data.readers.limits import require_within_limits
 from shail.data.readers.numerals import is_missing
 from shail.data.readers.packed import Packed, is_packed
 from shail_protocol.errors import ShailError, UnknownNameError
@@ -37,6 +38,7 @@ class Header:
     def __init__(
         self, path: Name, names: Sequence[str], first_rows: Sequence[Sequence[str]] = ()
     ) -> None:
+        require_within_limits(path, columns=len(names))
         self.path, self.names = path, [name.strip() for name in names]
         self.free = set(range(len(names)))
         self.derived: dict[int, Derived] = {}

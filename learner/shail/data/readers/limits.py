@@ -11,13 +11,17 @@ MOST_VALUES = 2 * 10**8
 """Pairs times features: 1.6 GB in memory."""
 MOST_BYTES = 4 * 10**9
 """Of a table, or of an unpacked array."""
+MOST_COLUMNS = 10**5
 
 
-def require_within_limits(path: Name, pairs: int = 0, values: int = 0, size: int = 0) -> None:
+def require_within_limits(
+    path: Name, pairs: int = 0, values: int = 0, size: int = 0, columns: int = 0
+) -> None:
     for found, most, unit in (
         (pairs, MOST_PAIRS, "pairs"),
         (values, MOST_VALUES, "values of features"),
         (size, MOST_BYTES, "bytes"),
+        (columns, MOST_COLUMNS, "columns"),
     ):
         if found > most:
             raise LimitError(

@@ -1,4 +1,4 @@
-"""From cells to numbers: decimal commas, units beside the numbers, and missing values."""
+"""From cells to numbers: decimal commas, thousands marks, units beside the numbers, and missing values."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -15,6 +15,10 @@ from shail_protocol.errors import ShailError
 _MISSING = {"", "-", "--", "—", "?", "n/a", "#n/a", "na", "<na>", "nan", "nat", "none", "null"}
 _DECIMAL_COMMA = re.compile(r"\s*[-+−]?\d*,\d+([eE][-+]?\d+)?\s*")
 _MAYBE_THOUSANDS = re.compile(r"\s*[-+−]?[1-9]\d{0,2},\d{3}\s*")
+_GROUPED = re.compile(
+    r"(?<![\d.,])[1-9]\d{0,2}(?P<mark>[,.'\u2019 \xa0\u202f])\d{3}(?P<more>(?:(?P=mark)\d{3})*+)"
+    r"(?P<decimals>(?!(?P=mark))[.,]\d+)?(?![\d.,])"
+)
 _WITH_UNIT = re.compile(
     r"(?P<sign>[-+−]?)(?P<before>[$€£¥]|[A-Z]{3}(?=\s))?\s?"
     r"(?P<number>[-+−]?[.,]?\d[\d.,]*+(?:[eE][-+]?\d+)?+)\s?"
@@ -28,7 +32,17 @@ def is_missing(cell: str) -> bool:
 
 def is_numeral(cell: str) -> bool:
     """Whether this is a number, perhaps with a unit."""
-    return bool(_WITH_UNIT.fullmatch(cell.strip()))
+    return bool(_WITH_UNIT.fullmatch(_ungrouped(cell)))
+
+
+def _ungrouped(cell: str) -> str:
+    """Without thousands marks, unless one could be the decimal mark, as in 1,234."""
+
+    def joined(match: re.Match[str]) -> str:
+        is_clear = match["more"] or match["decimals"] or match["mark"] not in ".,"
+        return match[0].replace(match["mark"], "") if is_clear else match[0]
+
+    return _GROUPED.sub(joined, cell.strip(), count=1)
 
 
 class Numerals:
@@ -114,7 +128,7 @@ class Numerals:
     def _without_unit(self, column: str, vocabulary: Vocabulary, row: int, cell: str) -> str:
         number, unit = cell, ""
         if not vocabulary.knows(cell):
-            if not (found := _WITH_UNIT.fullmatch(cell.strip())):
+            if not (found := _WITH_UNIT.fullmatch(_ungrouped(cell))):
                 return cell
             number = found["sign"] + found["number"]
             unit = (found["before"] or "") + (found["after"] or "")

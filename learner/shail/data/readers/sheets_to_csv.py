@@ -1,7 +1,7 @@
 """A script that writes a workbook's sheets as 0.csv, 1.csv, ... and prints their names as JSON.
 
-A tiny workbook can ask for a grid of billions of cells, and calamine then aborts the process that
-it is in. So it runs in one of its own, with limits, which imports nothing of shail.
+A tiny workbook can ask for gigabytes, and calamine aborts its process when memory runs out. So it
+runs in one of its own, with limits, which imports nothing of shail.
 
 Arguments: the workbook, a folder, the most bytes of memory, the most bytes of a file, and
 optionally the one sheet to write.

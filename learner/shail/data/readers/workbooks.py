@@ -1,6 +1,7 @@
 """Excel and OpenDocument workbooks. A sheet is read as its CSV would be."""
 
 import json
+import re
 import subprocess
 import sys
 from contextlib import suppress
@@ -78,7 +79,7 @@ def _write_sheets(path: Path, folder: str, wanted: str | None) -> list[str]:
         raise too_large from None
     if done.returncode:
         cause = done.stderr.strip().rpartition("\n")[2]
-        if done.returncode < 0 or "MemoryError" in cause or "too large" in cause:
+        if done.returncode < 0 or re.search("MemoryError|too large|limit exceeded", cause):
             raise too_large
         raise ShailError(
             f"{path} is damaged, has a password, or is not a workbook ({cause[:200]}). "
