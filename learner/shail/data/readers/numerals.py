@@ -1,4 +1,4 @@
-"""From cells to numbers: decimal commas, thousands marks, units beside the numbers, and missing values."""
+"""From cells to numbers: decimal and thousands marks, units, and missing values."""
 
 import re
 from collections.abc import Callable, Sequence
