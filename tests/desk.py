@@ -116,3 +116,53 @@ def homing(features, legal):
 
 gymnasium.register("Shelf-v0", Shelf, max_episode_steps=4)
 gymnasium.register("Cart-v0", Cart, max_episode_steps=5)
+
+
+def nights(decide, signal, seed):
+    rng = random.Random(seed)
+    for _ in range(12):
+        state = {"stock": rng.randint(0, 20), "day": rng.choice(["mon", "sat"])}
+        order = decide(state)
+        signal(short=state["stock"] + order < 5, crammed=state["stock"] + order > 42)
+
+
+kiosk = Simulation(
+    nights,
+    features={"stock": int, "day": ["mon", "sat"]},
+    actions=range(51),
+    signals=["short", "crammed"],
+    shaping="-short - crammed",
+    horizon=12,
+    max_batch=16,
+)
+
+
+def restocking(features, legal):
+    """Nothing, or a crate, which is larger on Saturday."""
+    return np.where(features[:, 0] < 8, 30 + 10 * features[:, 1], 0)
+
+
+def rounds(decide, signal, seed):
+    rng = random.Random(seed)
+    for _ in range(5):
+        calls = [
+            {"wait": rng.randint(0, 60), "ward": rng.choice(["day", "acute"])}
+            for _ in range(rng.randint(1, 6))
+        ]
+        seen = calls.pop(decide({"hour": rng.randint(0, 23)}, candidates=calls))
+        signal(passed_over=any(call["wait"] > seen["wait"] + 30 for call in calls))
+
+
+ward = Simulation(
+    rounds,
+    features={"hour": int},
+    candidates={"wait": int, "ward": ["day", "acute"]},
+    signals=["passed_over"],
+    shaping="-passed_over",
+    horizon=5,
+    max_batch=16,
+)
+
+
+def triage(features, legal, candidates):
+    return np.where(legal, candidates[..., 0] + 25.5 * candidates[..., 1], -1).argmax(axis=1)

@@ -5,9 +5,10 @@ from math import ceil, floor, log10
 from typing import NamedTuple, Self
 
 import numpy as np
+from scipy.special import log_softmax
 from sklearn.tree import DecisionTreeRegressor
 
-from shail.policies.distributions import Distribution
+from shail.policies.distributions import ILLEGAL, Distribution
 from shail.policies.tree import Leaf, Node, Split, TreeModel
 from shail_protocol.episodes import Flags, Floats, Integers
 
@@ -15,10 +16,11 @@ OVERGROWTH = 4
 """How many times the wanted leaves are grown, since a split may pay only after the next."""
 ATTEMPTS = 4
 """Growth is greedy, so the later attempts each see a random part of the inputs at each split."""
-LEAF_PRICE = 0.002
+LEAF_PRICE = 0.005
 """The share of a single leaf's cost that each further leaf must save."""
 ROUNDING = 0.01
 """How far a threshold or a number may move to be a round one, in standard deviations."""
+_SHARPNESSES = np.geomspace(0.25, 16, 13)
 _PRIOR = 0.1
 """The pairs that each choice is credited with in every leaf, so that none is impossible."""
 
@@ -53,11 +55,12 @@ class TreeFitter:
     """Whether the tree will draw its choices, so that their probabilities must be right."""
     rng: np.random.Generator
 
-    def fit(self, labels: Labels) -> TreeModel:
+    def fit(self, labels: Labels, thrift: float = 1) -> TreeModel:
+        """`thrift` scales the price of a leaf."""
         # scikit-learn works in float32, which keeps ranks apart where it would merge timestamps.
         ranks = np.column_stack([np.unique_inverse(c).inverse_indices for c in labels.inputs.T])
         everything, spreads = np.arange(len(ranks)), labels.inputs.std(axis=0)
-        price = LEAF_PRICE * self._leaf(labels, everything).cost + 1e-9
+        price = thrift * LEAF_PRICE * self._leaf(labels, everything).cost + 1e-9
 
         def prunings(grown: DecisionTreeRegressor, at: int, rows: Integers) -> dict[int, _Pruning]:
             """The best subtree for each number of leaves."""
@@ -86,6 +89,28 @@ class TreeFitter:
             ).fit(ranks, labels.targets, labels.weights)
             found += prunings(grown, 0, everything).values()
         return TreeModel(min(found, key=lambda pruning: pruning.cost).node)
+
+    def calibrated(self, tree: TreeModel, pairs: Labels) -> TreeModel:
+        """A tree that acts alike, with each leaf as sure as the pairs in it warrant."""
+        if self.sample:
+            return tree
+        reached = tree.leaf_of(pairs.inputs)
+        places = {leaf: place for place, (leaf, _) in enumerate(tree.leaves)}
+
+        def rebuilt(node: Node) -> Node:
+            if isinstance(node, Split):
+                return Split(node.input, node.threshold, rebuilt(node.low), rebuilt(node.high))
+            outputs, here = node.outputs.copy(), reached == places[node]
+            for span in self.distribution.space.choices.values() if here.any() else ():
+                tried = log_softmax(np.outer(_SHARPNESSES, outputs[span]), axis=1)
+                masked = log_softmax(
+                    np.where(pairs.legal[here, None, span], tried, ILLEGAL), axis=2
+                )
+                fits = np.einsum("nc,ntc->t", pairs.targets[here, span], masked)
+                outputs[span] = tried[(fits + _PRIOR * tried.sum(axis=1)).argmax()]
+            return Leaf(outputs)
+
+        return TreeModel(rebuilt(tree.root))
 
     def _leaf(self, labels: Labels, rows: Integers) -> _Pruning:
         """A wrong choice costs the probability that it gives up, and a number its distance."""

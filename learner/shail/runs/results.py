@@ -1,6 +1,7 @@
 """What `summary.json` holds, and what a reader must be told about it."""
 
 from collections.abc import Iterator, Mapping
+from math import hypot
 
 from msgspec import Struct
 
@@ -149,12 +150,26 @@ class Summary(Struct, kw_only=True):
                 "The shaping reward uses the score, or what it is made of, so the score is no "
                 "independent check of what it teaches."
             )
+        if "source" in self.results and _clearly_below(
+            self.results["policy"], self.results["source"]
+        ):
+            yield (
+                "The tree earns clearly less shaping reward than the policy that it came from. "
+                "Give it more --leaves, or use that policy: source.json in the run folder."
+            )
         if self.charged_early_endings:
             yield (
                 "Ending early would have paid under this shaping reward, so training charged an "
                 "episode that failed for the steps that it forfeited. The shaping values shown "
                 "are without that charge."
             )
+
+
+def _clearly_below(one: Result, other: Result) -> bool:
+    if one.shaping_value is None or other.shaping_value is None:
+        return False
+    chance = hypot(one.shaping_ci or 0, other.shaping_ci or 0)
+    return other.shaping_value - one.shaping_value > max(chance, 0.01 * abs(other.shaping_value))
 
 
 def caveats_of(results: Mapping[str, Result]) -> Iterator[str]:

@@ -24,7 +24,7 @@ from shail_protocol.episodes import Actions, Flags, Floats
 ROUNDS = 5
 STEPS, CHEAP_STEPS, LABELS = 2000, 20_000, 2000
 """What a round plays at most, and how many of its states it labels."""
-PAIR_SHARES = (0.25, 0.5, 0.75, 0.9)
+PAIR_SHARES = (0.05, 0.15, 0.3, 0.5, 0.75, 0.9, 0.97)
 """Of all the weight, the demonstrations get the first of these that keeps the floor."""
 _MOST_PAIRS = 20_000
 
@@ -47,14 +47,14 @@ class Distillation:
         own = self._labels(inputs, demos.legal, np.ones(len(demos)))
         targets = self._distribution.encode(codes)
         shown = targets[:, : space.logits] > 0  # Retiming may move one to where it is forbidden.
-        self._pairs = own._replace(targets=targets, legal=own.legal | shown)
+        self._pairs = Labels(inputs, targets, own.legal | shown, np.ones(len(demos)))
         self._cloned = self._fitter.fit(self._some(self._pairs, _MOST_PAIRS))
         # Reckoned from the policy's room above its floor, since its likelihood may have gates.
         room = max(baseline.log_likelihood(trained) - baseline.floor(trained), 0)
         inherited = self._likelihood_of(self._distribution.outputs_for(own.targets)) - room
         self.floor = min(inherited, self.log_likelihood(self._cloned) - baseline.slack * len(demos))
 
-        self._shares, self._lessons = list(PAIR_SHARES), [self._some(own, LABELS)]
+        self._first_share, self._lessons = 0, [self._some(own, LABELS)]
         if earlier := problem.replay.latest(10 * LABELS):
             self._learn_from(earlier, np.ones(len(earlier)))
         self.tree = self._fit()
@@ -105,12 +105,12 @@ class Distillation:
     def _fit(self) -> TreeModel:
         lessons, pairs = Labels.join(self._lessons), self._some(self._pairs, _MOST_PAIRS)
         total = len(pairs.weights)
-        while self._shares:
-            others = lessons.weighing(total / self._shares[0] - total)
-            tree = self._fitter.fit(Labels.join([pairs, others]))
+        for index, share in list(enumerate(PAIR_SHARES))[self._first_share :]:
+            self._first_share = max(index - 1, 0)  # The next round will need about as much.
+            labels = Labels.join([pairs, lessons.weighing(total / share - total)])
+            tree = self._fitter.calibrated(self._fitter.fit(labels, thrift=1 - share), pairs)
             if self.log_likelihood(tree) >= self.floor:
                 return tree
-            self._shares.pop(0)
         return self._cloned
 
     def _learn_from(self, episodes: list[Episode], weights: Floats) -> None:

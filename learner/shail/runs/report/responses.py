@@ -117,7 +117,8 @@ def _table(pairs: Demonstrations) -> Floats:
 def _grid(feature: Feature, values: Floats) -> Floats:
     """Even steps for the rare values and quantiles for the common ones, unless there are few."""
     distinct = np.unique(values)
-    if feature.categories or len(distinct) <= MOST_POINTS:
+    has_gap = np.diff(distinct).max(initial=0) > max(np.ptp(distinct) / 10, 1)
+    if feature.kind != "REAL" or (len(distinct) <= MOST_POINTS and not has_gap):
         return distinct[:MOST_POINTS]
     common = np.quantile(values, np.linspace(0, 1, MOST_POINTS // 2), method="nearest")
     return np.union1d(common, np.linspace(distinct[0], distinct[-1], MOST_POINTS // 2))
