@@ -18,7 +18,7 @@ from shail.rewards.reward import Reward, Steps
 from shail.runs.migration import migrated_settings
 
 SAMPLES = Path(__file__).parents[2] / "samples"
-RUNS = ["v1/run", "v1/vans", "v1/shelf", "v2/vans", "v2/cart"]
+RUNS = ["v1/run", "v1/vans", "v1/shelf", "v2/vans", "v2/cart", "v2/kiosk", "v2/ward"]
 JSON_FILES = ["policy.json", "il.json", "settings.json", "summary.json"]
 
 
@@ -43,18 +43,22 @@ def test_a_sample_run_opens_whole_and_acts_as_it_did(name, tmp_path):
     for run in stored, shail.load_run(tmp_path / "again"):
         demos, space = run.demonstrations, run.policy.action_space
         assert len(demos) == run.summary.pairs
-        assert run.replays.keys() == {"policy", "il", "expert"}
-        if space.is_single_choice:
+        assert run.replays.keys() - {"source"} == {"policy", "il", "expert"}
+        if space.is_single_choice and not run.policy.candidates:
             chances = run.policy.predict_proba(demos.features, demos.legal)
             taken = chances[demos.actions[:, None] == run.policy.classes_]
             assert np.log(taken).sum() == pytest.approx(run.summary.log_likelihood)
-        for who, policy in ("policy", run.policy), ("il", run.il):
+        players = {"policy": run.policy, "il": run.il, "source": run.source or run.policy}
+        for who in players.keys() & run.replays:
+            policy = players[who]
             rollouts = run.replays[who].rollouts
             for step, row in enumerate(rollouts.rows_before):
                 if step in rollouts.first_steps:
                     policy.reset()
-                seen = (rollouts.columns[key][row] for key in run.settings.environment.observed)
-                action = space.native_layout.flatten(policy.predict(*seen), 1)
+                seen = {
+                    key: rollouts.columns[key][row] for key in run.settings.environment.observed
+                }
+                action = space.native_layout.flatten(policy.predict(**seen), 1)
                 np.testing.assert_allclose(action[0], space.values(rollouts.actions[step]), 1e-6)
 
 
