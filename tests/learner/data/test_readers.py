@@ -81,6 +81,8 @@ SAME = {
     "latin-1 in a note": each_line(CLEAN, lambda line: line + ",Café").encode("latin-1"),
     "units in the header": "X (m),x dot [m/s],Action (left/right)\n" + BARE,
     "a row of units": CLEAN.replace("\n", "\n[m],1/s,\n", 1),
+    "a row of dashes": CLEAN.replace("\n", "\n-,-,\n", 1),
+    "arrays and totals": "obs,action\n[.5 -1.25],0\n[2 3.5],2\n[-4.75 0],1\nTotal,3\n",
     "totals": CLEAN + "\nTotal,2.25,3\nAverage,0.75\n",
     "labelled totals": "d,x,x_dot,action\na,0.5,-1.25,0\nb,2,3.5,2\nc,-4.75,0,1\nSum:,1,2,1",
     "no totals": "sky,x,x_dot,action\naverage,0.5,-1.25,0\nb,2,3.5,2\naverage,-4.75,0,1",

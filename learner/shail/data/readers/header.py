@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Container, Sequence
+from itertools import zip_longest
 
 from shail.data.readers.blocks import Name
 from shail.data.readers.formulas import Formula, columns_in
@@ -32,6 +33,16 @@ def plain(name: str) -> str:
     return re.sub(r"(?<=.)(\([^(]*\)|\[[^\[]*\]|%)$", "", name)
 
 
+def _packed(rows: Sequence[Sequence[str]]) -> dict[int, str]:
+    """Most cells decide, since a row of units or totals may be among them."""
+    found = {}
+    for place, cells in enumerate(zip_longest(*rows, fillvalue="")):
+        arrays = list(filter(is_packed, cells))
+        if arrays and 2 * len(arrays) >= sum(not is_missing(cell) for cell in cells):
+            found[place] = arrays[0]
+    return found
+
+
 class Header:
     """Each column can be claimed once. `first_rows` show which columns hold arrays."""
 
@@ -43,8 +54,8 @@ class Header:
         self.free = set(range(len(names)))
         self.derived: dict[int, Derived] = {}
         """Columns that come after the table's own."""
-        latest = {p: c for row in first_rows for p, c in enumerate(row) if not is_missing(c)}
-        self.packed = {place: cell for place, cell in latest.items() if is_packed(cell)}
+        self.packed = _packed(first_rows)
+        """The columns of arrays, each with one of its cells."""
         self._places = defaultdict(list)
         for place, name in enumerate(self.names):
             for key in {loose(name), plain(name)}:

@@ -53,12 +53,13 @@ class Steps:
         return fits and 2 * sum(known) >= len(known) and layout.separator != " "
 
     def _without_units(self, rows: Iterator[Row]) -> Iterator[Row]:
-        """The row under the header holds units if it has text, and none of a step's values."""
+        """The row under the header holds units if it has none of a step's values."""
         first = list(islice(rows, 1))
         for number, row in first if any(self._layout.names) else ():
             used = [(test, row[p]) for p, test in self._recognisers.items() if p < len(row)]
             has_text = not all(is_missing(cell) for _, cell in used)
-            if has_text and not any(test(cell) for test, cell in used):
+            is_wordy = has_text or not re.search(r"\d", "".join(row))
+            if is_wordy and not any(test(cell) for test, cell in used):
                 self._table.note(f"{self._path}, row {number} is taken for units, and skipped.")
                 return rows
         return chain(first, rows)
@@ -69,7 +70,8 @@ class Steps:
         ordinary: set[str] = set()
         for number, row in rows:
             first = row[0] or _first_filled(row)
-            if _TOTAL.match(first) and first not in ordinary and not self._is_value(row, first):
+            is_total = not first.isdigit() and _TOTAL.match(first) and first not in ordinary
+            if is_total and not self._is_value(row, first):
                 held.append((number, row))
                 if len(held) < 10:
                     continue
@@ -97,7 +99,7 @@ class Steps:
         named = max((n for n, name in enumerate(names, 1) if name.strip()), default=len(names))
         for number, row in rows:
             width = width or max(len(row), named)
-            if len(row) != width or any(row[len(names) :]):
+            if len(row) != width or (width > len(names) and any(row[len(names) :])):
                 raise ShailError(
                     f"{self._path}, row {number} ends in column {len(row)}, and the table in "
                     f"column {len(names) if len(row) == width else width}. Complete or remove the "
