@@ -101,11 +101,7 @@ class ActorCritic:
         """As many updates as the steps so far have earned."""
         problem, tuning, rng = self._problem, self._tuning, self._problem.rng
         added, eager = problem.replay.added, tuning.eager_steps
-        news = (
-            min(added, eager)
-            + eager * np.log(np.clip(added / eager, 1, 6))
-            + max(added / 6 - eager, 0)
-        )
+        news = min(added, eager) + eager * np.log(max(added / eager, 1))
         trust = np.interp(self._survey.trust, [tuning.least_trust, tuning.full_trust], [0, 1])
         self._earned += self._updates_per_step * (news - self._news) * max(trust, tuning.real_rate)
         self._news, chunks = news, int(self._earned - self._updates) // CHUNK
@@ -120,7 +116,7 @@ class ActorCritic:
             batches = _drawn(real, BATCH - imagined_rows, rng)
             if imagined_rows:
                 if chunk % CHUNKS_AN_IMAGINING == 0:
-                    imagined = self._imagine(steps)
+                    imagined = self._imagine()
                 batches = jax.tree.map(
                     lambda *parts: np.hstack(parts), batches, _drawn(imagined, imagined_rows, rng)
                 )
@@ -131,10 +127,9 @@ class ActorCritic:
             aims = self._aims._replace(averaging=np.float32(1 / (100 + self._updates / 15)))
             self._learner = update(self._learner, batches, pairs, noises, aims)
 
-    def _imagine(self, steps: Transitions) -> Batch:
-        survey, shown = self._survey, self._problem.baseline.examples.inputs
-        known = np.vstack([steps.inputs[steps.before], shown[: len(steps.before)]])
-        starts = self._problem.rng.choice(known, IMAGINED_AT_ONCE)
+    def _imagine(self) -> Batch:
+        survey = self._survey
+        starts = self._problem.rng.choice(survey.dynamics().usual_inputs, IMAGINED_AT_ONCE)
         actor, view = self._learner.actor, self._actor.view
         return self._scaled(
             imagined_targets(survey, survey.dynamics(), actor, view, starts, self._discount)

@@ -101,7 +101,7 @@ class Contest:
     def _expected_gain(self, weights: Candidate) -> float | None:
         """In the model, if that is trusted."""
         survey, baseline = self.survey, self._problem.baseline
-        if survey.trust < self._tuning.least_trust:
+        if not survey.can_imagine_episodes:
             return None
         theirs, ours = baseline.model(self.champion.weights), baseline.model(weights)
         values = Imagination(survey).values(

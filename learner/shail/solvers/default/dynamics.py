@@ -25,6 +25,9 @@ PENALTIES = 1e6, 30, 1, 0.03, 1e-3
 BLOCK, HELD_OUT_BLOCKS = 25, 5
 """One block of steps in so many is held out."""
 
+OUTLIER = 4
+"""A step that is missed by this many times the median error is left out."""
+
 NOISE = 0.5
 """Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""
 
@@ -72,8 +75,12 @@ class _Expansion:
 
 
 class Dynamics:
+    """A few steps, such as collisions, may follow other laws than the rest. It leaves those out."""
+
     trust: float
-    """The share of each feature's change that it explains on held-out steps, on average."""
+    """From 0 to 1: how well it predicts a usual step that it never saw."""
+    episode_trust: float
+    """As `trust`, but counting every step, as whole episodes need."""
 
     def __init__(self, problem: Problem, steps: Transitions) -> None:
         self._problem, self._size = problem, len(problem.acting.encoding.sources)
@@ -82,17 +89,31 @@ class Dynamics:
         shown, rows = problem.baseline.examples, problem.demonstrated_steps[:MOST_SHOWN]
         shown_causes = self._causes(shown.inputs[rows], shown.actions[rows])
         shown_changes = (shown.inputs[rows + 1] - shown.inputs[rows])[:, : self._size]
-        all_causes, changes = np.vstack([causes, shown_causes]), np.vstack([changes, shown_changes])
-        self._expand = _Expansion(all_causes, problem.rng)
-        features, living = self._expand(all_causes), ~steps.terminated
+        causes, changes = np.vstack([causes, shown_causes]), np.vstack([changes, shown_changes])
+        self._expand = _Expansion(causes, problem.rng)
+        features, linear = self._expand(causes), self._expand.linear
 
-        moves, explained = _regress(features, changes, self._expand.linear)
-        varying = changes.std(axis=0) > 0
-        self.trust = float(explained[varying].mean()) if varying.any() else 0.0
-        self._noise = changes.std(axis=0) * np.sqrt(1 - explained) * NOISE
-        earning = features[: len(causes)][living], steps.rewards[living, None]
-        self._weights = np.hstack([moves, _regress(*earning, self._expand.linear)[0]])
-        self._rewards = steps.rewards[living].min(), steps.rewards[living].max()
+        # A step that was repeated is no news, and would pass for one that was never seen.
+        rows = np.sort(np.unique(causes, axis=0, return_index=True)[1])
+        moves, errors = _regress(features[rows], changes[rows], linear)
+        sizes = np.abs(changes - np.median(changes, axis=0)).mean(axis=0) + 1e-30
+        surprise = np.abs((features @ moves - changes) / sizes).mean(axis=1)
+        if not (is_usual := surprise < OUTLIER * np.median(surprise)).all():  # As at a collision.
+            usual = rows[is_usual[rows]]
+            moves, errors = _regress(features[usual], changes[usual], linear)
+        errors, varying = np.abs(errors).mean(axis=0), changes.std(axis=0) > 0
+        explained = 1 - np.minimum(errors / sizes, 1)[varying] ** 2
+        missed = ((features @ moves - changes) ** 2).mean(axis=0) / (changes.var(axis=0) + 1e-30)
+        self.trust = float(is_usual.mean() * explained.mean()) if varying.any() else 0.0
+        self.episode_trust = min(
+            self.trust, 1 - np.minimum(missed[varying], 1).sum() / max(varying.sum(), 1)
+        )
+        self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
+
+        living = ~steps.terminated & is_usual[: len(inputs)]
+        earning = features[: len(inputs)][living], steps.rewards[living, None]
+        self._weights = np.hstack([moves, _regress(*earning, linear)[0]])
+        self._rewards = earning[1].min(), earning[1].max()
         self._fit_endings(reached[:, : self._size], steps)
 
     @staticmethod
@@ -142,7 +163,7 @@ class Dynamics:
 
 
 def _regress(features: Any, targets: Floats, linear: int) -> tuple[Any, Floats]:
-    """Weights, and the share of each target's variance that they explain on held-out rows.
+    """Weights, and their errors on held-out rows.
 
     The first `linear` features are all but free of the penalty.
     """
@@ -171,5 +192,4 @@ def _regress(features: Any, targets: Floats, linear: int) -> tuple[Any, Floats]:
     for index in np.unique(best):
         weights[:, best == index] = fitted(whole[0], whole[1][:, best == index], PENALTIES[index])
     weights[0] += centre
-    missed = (errors[best, :, np.arange(len(best))] ** 2).sum(axis=1) / max(unseen.sum(), 1)
-    return weights.astype(np.float32), 1 - np.minimum(missed / (targets.var(axis=0) + 1e-30), 1)
+    return weights.astype(np.float32), errors[best, :, np.arange(len(best))].T

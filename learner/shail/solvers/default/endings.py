@@ -33,7 +33,7 @@ class EarlyEndings:
         self.rate = 0.0
         """What a forfeited decision earns. It is 0 while nothing is charged."""
         self._best_step = 0.0
-        self._is_failure: bool | None = None
+        self._is_failure: bool | None = None if _may_pay(random_play) else False
 
     def value(self, episode: Episode) -> float:
         return float(episode.rewards.sum()) + self.rate * self.forfeited(episode)
@@ -54,11 +54,12 @@ class EarlyEndings:
 
     def update(self) -> None:
         """Take the latest episodes into account."""
-        if self._is_failure is False or not any(e.terminated for e in self._random_play):
+        if self._is_failure is False:
             return
         steps = Transitions.of(self._problem.replay.latest(_MOST_DECISIONS))
-        living, last = steps.rewards[~steps.terminated], steps.rewards[steps.terminated]
-        if not (self.rate or _ending_pays(living, last)):
+        living = steps.rewards[~steps.terminated]
+        # One cost for every step asks for nothing but speed.
+        if not (self.rate or (len(living) and living.mean() < 0 and np.ptp(steps.rewards))):
             return
         if self._is_failure is None:
             self._is_failure = self._random_play_ends_sooner(steps)
@@ -81,14 +82,13 @@ class EarlyEndings:
         return bool(random_rate > SOONER * teacher_rate)
 
 
-def _ending_pays(living: Floats, last: Floats) -> bool:
-    """From the rewards of the steps that did not end an episode, and of those that did."""
-    if not (len(living) and len(last)) or living.mean() >= 0:
+def _may_pay(random_play: Sequence[Episode]) -> bool:
+    """Not if random play never ends, nor if living can pay and ending has a heavy price already."""
+    steps = Transitions.of(random_play)
+    living, last = steps.rewards[~steps.terminated], steps.rewards[steps.terminated]
+    if not (len(living) and len(last)):
         return False
-    if np.ptp(living) == 0 and (last >= living[0]).all():
-        return False  # One cost for every step asks for nothing but speed.
-    is_priced = last.mean() < -10 * np.abs(living).mean()
-    return not (is_priced and np.mean(living > 0) > 0.1)
+    return not (last.mean() < -10 * np.abs(living).mean() and np.mean(living > 0) > 0.1)
 
 
 def _share_that_end(last_states: Floats, steps: Transitions) -> float:

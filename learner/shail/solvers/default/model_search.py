@@ -22,7 +22,7 @@ class ModelSearch:
     def cost(self) -> float:
         """It has nothing new to say until the replay has grown."""
         survey = self._survey
-        if survey.is_flat or survey.trust < self._tuning.least_trust:
+        if survey.is_flat or not survey.can_imagine_episodes:
             return inf
         return max(self._last_turn * (1 + self._tuning.growth) - self._problem.replay.added, 0)
 

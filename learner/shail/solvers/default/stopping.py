@@ -16,7 +16,7 @@ def has_nothing_to_gain(contest: Contest, gained_at: int) -> bool:
     tuning, budget = contest.survey.tuning, contest.survey.problem.budget
     patience = max(tuning.least_patience, tuning.idle_episodes * contest.champion.length, gained_at)
     if budget.max_steps < inf:  # Steps that were offered are there to be used.
-        patience = np.clip(budget.max_steps / 2, patience, 4 * patience)
+        patience = np.clip(budget.max_steps, patience, 4 * patience)
     patience *= tuning.flat_patience if contest.survey.is_flat else 1
     if budget.steps - gained_at > patience and not contest.survey.is_improving:
         return True

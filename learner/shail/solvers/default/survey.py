@@ -42,12 +42,12 @@ class Survey:
         self._dynamics: Dynamics | None = None
         self._refit_at = 0.0
         random_play: list[Episode] = []
-        self.endings = EarlyEndings(problem, random_play)
         wanted = tuning.survey_share * problem.budget.max_steps
         last_step = problem.budget.steps + int(np.clip(wanted, *tuning.survey_steps))
         while (left := last_step - problem.budget.steps) > 0:
             seeds = problem.fresh_seeds(1)
             random_play += problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
+        self.endings = EarlyEndings(problem, random_play)
         self._note(random_play, random_play[:-1])
         if problem.computes_rewards:  # The teacher may have earned what play has yet to find.
             shown, rows = problem.demonstrations.features, problem.demonstrated_steps
@@ -120,13 +120,18 @@ class Survey:
         has_model = self.tuning.uses_model and Dynamics.suits(self.problem) and has_steps
         return self.dynamics().trust if has_model else 0.0
 
+    @property
+    def can_imagine_episodes(self) -> bool:
+        least = self.tuning.least_episode_trust
+        return self.trust >= least and self.dynamics().episode_trust >= least
+
     def dynamics(self) -> Dynamics:
         """It is fitted again once the replay has grown, and the less it is trusted, the later."""
         replay = self.problem.replay
         if self._dynamics is None or replay.added > self._refit_at:
             self._dynamics = Dynamics(self.problem, Transitions.of(replay.latest(MOST_DECISIONS)))
             is_useless = self._dynamics.trust < self.tuning.least_trust
-            self._refit_at = replay.added * (2 if is_useless else 1.07)
+            self._refit_at = replay.added * (2 if is_useless else 1.2)
         return self._dynamics
 
     def states(self, width: int) -> Floats:

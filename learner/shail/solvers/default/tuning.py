@@ -63,7 +63,8 @@ class Tuning:
     """The spread of numbers that explore, in standard units."""
 
     # The learnt model.
-    least_trust: float = 0.7
+    least_trust: float = 0.5
+    least_episode_trust: float = 0.75
     full_trust: float = 0.9
     """The share of the variance of held-out steps that it must explain, to be searched in."""
     reach: float = 2.0
@@ -74,8 +75,8 @@ class Tuning:
 
     # The actor-critic.
     updates_per_step: float = 8.0
-    eager_steps: int = 4000
-    real_rate: float = 0.4
+    eager_steps: int = 2500
+    real_rate: float = 0.7
     """With no imagined steps, only this share of the updates is made, lest they overfit."""
     """Beyond these, each step brings less news, and gets fewer updates."""
     imagined_share: float = 0.9
@@ -83,7 +84,7 @@ class Tuning:
     lookahead: int = 4
     """The steps of reward in a critic's target."""
     learning_rate: float = 1e-3
-    pull: tuple[float, float] = (0.1, 1.5)
+    pull: tuple[float, float] = (0.06, 1.5)
     most_beyond: float = 0.005
     growth: float = 0.4
     """Between two of its proposals, the replay grows by this share."""
