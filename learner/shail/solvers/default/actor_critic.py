@@ -7,12 +7,21 @@ from shail.data.demonstrations import episode_starts
 from shail.fitting.baseline import Candidate
 from shail.fitting.basis import standardisation
 from shail.fitting.compiling import single
-from shail.fitting.networks import BATCH, CHUNK, Network, Scaling, clone, draw_pairs
+from shail.fitting.networks import (
+    BATCH,
+    CHUNK,
+    Network,
+    Scaling,
+    clone,
+    draw_pairs,
+    drawn_distribution,
+    outputs_of,
+)
 from shail.policies.models import NetworkModel
 from shail.simulation.replay import Transitions
 from shail.solvers.default.contest import Contest
-from shail.solvers.default.linear import WhitenedSpace
-from shail.solvers.default.network import feasible_network
+from shail.solvers.default.linear import WhitenedSpace, softening
+from shail.solvers.default.network import feasible_network, scaled
 from shail.solvers.default.survey import Survey
 from shail.solvers.default.targets import imagined_targets, real_targets
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
@@ -91,11 +100,19 @@ class ActorCritic:
         problem, last_step = self._problem, self._problem.budget.steps + steps
         self._learn()
         while (left := last_step - problem.budget.steps) >= 1:
-            actor = self._learner.actor
+            actor = self._explorer()
             bout = max(LEAST_PLAY, problem.replay.added / 50)
             self._survey.explore(self._actor.candidate(actor), min(bout, left), limit=int(left))
             self._learn()
         return self._actor.proposal(self._learner.average)
+
+    def _explorer(self) -> Network:
+        """The actor, made less sure of its choices if it would otherwise hardly explore."""
+        problem, actor = self._problem, self._learner.actor
+        recent = problem.pairs_of(Transitions.of(problem.replay.latest(LEAST_PLAY)))
+        outputs = outputs_of(actor, recent, self._actor.view)
+        share = self._tuning.least_exploration
+        return scaled(actor, softening(recent.distribution, outputs, share).clip(max=1))
 
     def _learn(self) -> None:
         """As many updates as the steps so far have earned."""
@@ -107,13 +124,17 @@ class ActorCritic:
         self._news, chunks = news, int(self._earned - self._updates) // CHUNK
         if chunks <= 0:
             return
-        steps, view, distribution = self._transitions(), self._actor.view, problem.distribution
+        steps, view, distribution = self._transitions(), self._actor.view, self._aims.distribution
         real = self._scaled(
-            real_targets(steps, distribution, view, tuning.lookahead, self._discount)
+            real_targets(
+                steps, problem.pairs_of(steps), view, tuning.lookahead, self._discount, rng
+            )
         )
         imagined_rows = int(BATCH * tuning.imagined_share * trust)
         for chunk in range(chunks):
-            batches = _drawn(real, BATCH - imagined_rows, rng)
+            batches = _drawn(
+                real, BATCH // 4 if real.inputs.ndim == 3 else BATCH - imagined_rows, rng
+            )
             if imagined_rows:
                 if chunk % CHUNKS_AN_IMAGINING == 0:
                     imagined = self._imagine()
@@ -149,15 +170,19 @@ class ActorCritic:
     def _first_aims(self) -> Aims:
         problem, tuning, distribution = self._problem, self._tuning, self._problem.distribution
         examples = problem.baseline.examples
+        floor = problem.baseline.floor(self._actor.candidate(self._actor.start))
+        loss, rates = -floor / examples.total, (tuning.learning_rate, 0.0)
+        if problem.acting.candidates:
+            limits = loss, np.inf, tuning.most_beyond, tuning.pull, *rates
+            among = Aims(drawn_distribution(examples), None, *single(limits))
+            return among._replace(cloned=self._actor.start)
         evenly = distribution.mean(np.zeros(distribution.space.width))
         usual = (examples.targets.mean(axis=0) + evenly) / 2
-        floor = problem.baseline.floor(self._actor.candidate(self._actor.start))
         used = np.abs(examples.targets).max(axis=0) + 0.01
         numbers, taken = distribution.numbers, examples.targets[:, distribution.numbers.outputs]
         # A teacher who goes to a bound was not holding back.
         is_bold = ((taken <= numbers.low + 0.01) | (taken >= numbers.high - 0.01)).any(axis=0)
         used[np.append(np.ones(distribution.space.logits, bool), is_bold)] = np.inf
-        loss, rates = -floor / examples.total, (tuning.learning_rate, 0.0)
         aims: Aims = single(
             Aims(distribution, usual, loss, used, tuning.most_beyond, tuning.pull, *rates)
         )

@@ -67,6 +67,8 @@ class Contest:
     def allowance(self) -> float:
         """The steps that one contest may cost."""
         budget = self._problem.budget
+        if self.survey.steps_are_free:
+            return np.inf
         return min(self._tuning.contest_share * budget.steps, budget.left)
 
     def seeds(self, count: int) -> list[int]:
@@ -116,6 +118,8 @@ class Contest:
         """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         rounds, last_step = self.rounds(champion.length), budget.steps + self.allowance
+        if self.allowance < 2 * champion.length and not self._seeds:
+            self._seeds = list(champion.episodes)[-1:]  # There are no steps for it to play again.
         for count in rounds:
             seeds, more = self.seeds(count), self.seeds(2 * count)
             ours, theirs = challenger.returns(seeds), champion.returns(seeds)

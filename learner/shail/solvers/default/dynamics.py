@@ -25,8 +25,8 @@ PENALTIES = 1e6, 30, 1, 0.03, 1e-3
 BLOCK, HELD_OUT_BLOCKS = 25, 5
 """One block of steps in so many is held out."""
 
-OUTLIER = 4
-"""A step that is missed by this many times the median error is left out."""
+OUTLIER, LEAST_OUTLIER = 4, 0.5
+"""A step is left out if missed by so many times the median error, and by so much of a usual step."""
 
 NOISE = 0.5
 """Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""
@@ -98,7 +98,9 @@ class Dynamics:
         moves, errors = _regress(features[rows], changes[rows], linear)
         sizes = np.abs(changes - np.median(changes, axis=0)).mean(axis=0) + 1e-30
         surprise = np.abs((features @ moves - changes) / sizes).mean(axis=1)
-        if not (is_usual := surprise < OUTLIER * np.median(surprise)).all():  # As at a collision.
+        if not (
+            is_usual := surprise < max(OUTLIER * np.median(surprise), LEAST_OUTLIER)
+        ).all():  # As at a collision.
             usual = rows[is_usual[rows]]
             moves, errors = _regress(features[usual], changes[usual], linear)
         errors, varying = np.abs(errors).mean(axis=0), changes.std(axis=0) > 0

@@ -20,11 +20,11 @@ class ModelSearch:
 
     @property
     def cost(self) -> float:
-        """It has nothing new to say until the replay has grown."""
+        """It has nothing new to say until the replay has doubled."""
         survey = self._survey
         if survey.is_flat or not survey.can_imagine_episodes:
             return inf
-        return max(self._last_turn * (1 + self._tuning.growth) - self._problem.replay.added, 0)
+        return max(2 * self._last_turn - self._problem.replay.added, 0)
 
     def propose(self) -> Floats | None:
         survey, problem, champion = self._survey, self._problem, self._contest.champion.weights
@@ -46,5 +46,6 @@ class ModelSearch:
                 self._tuning.imagined_starts,
             )
 
-        *_, mean = islice(search(space, self._contest, values), self._tuning.imagined_generations)
+        generations = search(space, self._contest, values)
+        *_, mean = islice(generations, self._tuning.imagined_generations)
         return space.proposal(mean)

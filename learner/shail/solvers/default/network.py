@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from itertools import chain, islice
 
-import numpy as np
-
 from shail.fitting.basis import standardisation
 from shail.fitting.networks import Network, Scaling, descend
 from shail.policies.models import NetworkModel
 from shail.problem import Problem
 from shail.solvers.default.admissible import Admissible
+from shail_protocol.episodes import Floats
 
 RATES = 1e-4, 3e-4, 1e-3, 3e-3
 CHUNKS_A_RATE = 10
@@ -33,11 +32,11 @@ def feasible_network(
 
     for found in chain([model], descent(scaling.network(model, pairs.distribution))):
         if admissible.admits(outputs := baseline.outputs(found)):
-            return _sharpened(found, admissible.sharpness(outputs))
+            return scaled(found, admissible.sharpness(outputs))
     return None
 
 
-def _sharpened(model: NetworkModel, factors: np.ndarray) -> NetworkModel:
-    *hidden, (weights, biases) = model.layers
-    last = weights * factors, biases * factors
-    return NetworkModel(model.weights * factors[:, None], (*hidden, last))
+def scaled[Model: (Network, NetworkModel)](model: Model, factors: Floats) -> Model:
+    """With each output multiplied by its factor."""
+    last = [(weights * factors, biases * factors) for weights, biases in model.layers[-1:]]
+    return type(model)(model.weights * factors[:, None], (*model.layers[:-1], *last))

@@ -105,10 +105,12 @@ def _searches(contest: Contest) -> list[Search]:
         updates = 0 if is_cheap else tuning.updates_per_step
     suitable: dict[str, Search] = {}
     if is_small:
-        suitable |= {"model": ModelSearch(contest), "cross-entropy": CrossEntropy(contest)}
+        suitable["cross-entropy"] = CrossEntropy(contest)
+    if is_small and not contest.survey.steps_are_free:
+        suitable["model"] = ModelSearch(contest)
     if is_linear:
         suitable["natural gradient"] = NaturalGradient(contest)
-    if updates and not problem.acting.candidates:
+    if updates and not (is_linear and problem.acting.candidates):  # Few weights need no critic.
         suitable["actor-critic"] = ActorCriticSearch(contest, updates)
     return [suitable[name] for name in tuning.searches if name in suitable]
 

@@ -60,6 +60,12 @@ class Survey:
         return self.problem.horizon / self.problem.acting.repeat
 
     @property
+    def steps_are_free(self) -> bool:
+        """Whether the simulator calls them cheap, and the user has set no limit."""
+        problem = self.problem
+        return problem.simulator.environment.cheap_steps and problem.budget.max_steps == np.inf
+
+    @property
     def ceiling(self) -> float:
         """What an episode would earn if every step were the best one seen."""
         return max(self.highest, self.best_step * self.decisions)
@@ -123,6 +129,8 @@ class Survey:
     @property
     def can_imagine_episodes(self) -> bool:
         least = self.tuning.least_episode_trust
+        if self.steps_are_free:
+            return False
         return self.trust >= least and self.dynamics().episode_trust >= least
 
     def dynamics(self) -> Dynamics:

@@ -4,8 +4,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from shail.fitting.likelihood import Pairs
+from shail.fitting.lists import ListPairs
 from shail.fitting.networks import Network
-from shail.policies.distributions import Distribution, random_noise
+from shail.policies.distributions import random_noise
 from shail.simulation.replay import Transitions
 from shail.solvers.default.dynamics import Dynamics
 from shail.solvers.default.survey import Survey
@@ -20,18 +22,35 @@ WANDERING = 3
 
 
 def real_targets(
-    steps: Transitions, distribution: Distribution, view: View, lookahead: int, discount: float
+    steps: Transitions,
+    pairs: Pairs,
+    view: View,
+    lookahead: int,
+    discount: float,
+    rng: np.random.Generator,
 ) -> Batch:
     taken, rewards = np.minimum(steps.left, lookahead), np.pad(steps.rewards, (0, lookahead))
     rows = np.arange(len(taken))
     returns = sum(discount**k * rewards[rows + k] * (k < taken) for k in range(lookahead))
     discounts = discount**taken * ~steps.terminated[rows + taken - 1]
+    if isinstance(pairs, ListPairs):  # An episode's last list stands in for the one after it.
+        chosen, flags = pairs.shortlists(rows, rng)
+        lists, later = view(pairs.inputs)[chosen], rows + np.minimum(taken, steps.left - 1)
+        first = chosen == chosen[:, :1]
+        return Batch(lists, flags, first & flags, returns, discounts, lists[later], flags[later])
     inputs, before, after = view(steps.inputs), steps.before, steps.before + taken
     legal, reached_legal = None, None
     if steps.legal is not None:  # The last state may allow nothing, and its value is then unused.
         legal, reached_legal = steps.legal[before], steps.legal[after]
-    actions = distribution.encode(steps.actions)
-    return Batch(inputs[before], legal, actions, returns, discounts, inputs[after], reached_legal)
+    return Batch(
+        inputs[before],
+        legal,
+        np.ascontiguousarray(pairs.targets),
+        returns,
+        discounts,
+        inputs[after],
+        reached_legal,
+    )
 
 
 def imagined_targets(

@@ -85,6 +85,7 @@ class Tuning:
     """The steps of reward in a critic's target."""
     learning_rate: float = 1e-3
     pull: tuple[float, float] = (0.06, 1.5)
+    least_exploration: float = 0.1
     most_beyond: float = 0.005
     growth: float = 0.4
     """Between two of its proposals, the replay grows by this share."""

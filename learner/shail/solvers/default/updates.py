@@ -56,6 +56,8 @@ class Aims(NamedTuple):
     """Its least and its most."""
     learning_rate: Any
     averaging: Any
+    cloned: Network | None = None
+    """Among candidates there is no usual action, and the pull is half towards this scorer."""
 
 
 class Learner(NamedTuple):
@@ -82,6 +84,10 @@ def new_learner(actor: Network, distribution: Distribution, rng: np.random.Gener
 
 def q_values(critics: Any, inputs: Any, actions: Any, logits: int) -> Any:
     """(critics, n). Layer normalisation keeps them tame on actions that were never tried."""
+    if inputs.ndim == 3:  # Each candidate of a shortlist is valued as a state with one action.
+        rows = inputs.reshape(-1, inputs.shape[-1])
+        each = q_values(critics, rows, jnp.ones((len(rows), 1)), 1)
+        return (each.reshape(-1, *actions.shape) * actions).sum(axis=-1)
     choices = jnp.concat([actions[:, :logits], jnp.ones((len(actions), 1))], axis=-1)
     values = []
     for *hidden, (last, last_biases) in critics:
@@ -94,7 +100,8 @@ def q_values(critics: Any, inputs: Any, actions: Any, logits: int) -> Any:
 
 def critic_loss(critics: Any, learner: Learner, batch: Batch, noise: Any, aims: Aims) -> Any:
     distribution, logits = aims.distribution, aims.distribution.space.logits
-    outputs = distribution.restricted(learner.actor(batch.reached), batch.reached_legal)
+    outputs = learner.actor(batch.reached).reshape(noise.shape)
+    outputs = distribution.restricted(outputs, batch.reached_legal)
     later = q_values(learner.targets, batch.reached, distribution.mean(outputs + noise), logits)
     targets = batch.returns + batch.discounts * (later.min(axis=0) + later.mean(axis=0)) / 2
     return ((q_values(critics, batch.inputs, batch.actions, logits) - targets) ** 2).mean()
@@ -102,6 +109,9 @@ def critic_loss(critics: Any, learner: Learner, batch: Batch, noise: Any, aims: 
 
 def prior(inputs: Any, pairs: PairBatch, aims: Aims) -> Any:
     """Outputs that follow nearby demonstrations, and the teacher's usual action elsewhere."""
+    if aims.cloned is not None:
+        chances = aims.distribution.mean(aims.cloned(inputs)[..., 0])
+        return aims.distribution.outputs_for(chances + 1 / inputs.shape[1])
     squares = (inputs**2).mean(axis=1)[:, None] + (pairs.inputs**2).mean(axis=1)
     distances = squares - 2 * inputs @ pairs.inputs.T / inputs.shape[1]
     nearness = jnp.exp(-distances / (2 * NEARNESS**2))
@@ -114,7 +124,7 @@ def actor_loss(
 ) -> tuple[Any, Any]:
     """Also gives the two constrained quantities, and the size of Q's slope."""
     distribution, logits = aims.distribution, aims.distribution.space.logits
-    outputs = distribution.restricted(actor(batch.inputs), batch.legal)
+    outputs = distribution.restricted(actor(batch.inputs).reshape(noise.shape), batch.legal)
     fixed = jax.lax.stop_gradient(outputs)
     slopes = jax.grad(lambda a: q_values(learner.critics, batch.inputs, a, logits).mean(0).sum())(
         distribution.mean(fixed + noise)
