@@ -26,7 +26,7 @@ BLOCK, HELD_OUT_BLOCKS = 25, 5
 """One block of steps in so many is held out."""
 
 OUTLIER, LEAST_OUTLIER = 4, 0.5
-"""A step is left out if missed by so many times the median error, and by so much of a usual step."""
+"""A step is left out if missed by so many median errors, and by so much of a usual step."""
 
 NOISE = 0.5
 """Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""

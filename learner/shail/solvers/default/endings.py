@@ -32,7 +32,7 @@ class EarlyEndings:
         self._problem, self._random_play = problem, random_play
         self.rate = 0.0
         """What a forfeited decision earns. It is 0 while nothing is charged."""
-        self._best_step = 0.0
+        self._best_step = self._ask_at = 0.0
         self._is_failure: bool | None = None if _may_pay(random_play) else False
 
     def value(self, episode: Episode) -> float:
@@ -61,15 +61,16 @@ class EarlyEndings:
         # One cost for every step asks for nothing but speed.
         if not (self.rate or (len(living) and living.mean() < 0 and np.ptp(steps.rewards))):
             return
-        if self._is_failure is None:
+        if self._is_failure is None and self._problem.replay.added > self._ask_at:
             self._is_failure = self._random_play_ends_sooner(steps)
+            self._ask_at = 1.3 * self._problem.replay.added
         if self._is_failure:
             self.rate = living.min(initial=self.rate)
             self._best_step = living.max(initial=self._best_step)
             self._problem.charges_early_endings = True
 
     def _random_play_ends_sooner(self, steps: Transitions) -> bool | None:
-        """None while it is not known that an episode can outlast random play."""
+        """None while it is not known that a policy has any say in when an episode ends."""
         shown = self._problem.baseline.examples.inputs
         starts = np.flatnonzero(episode_starts(self._problem.demonstrations.episodes))
         lengths = np.diff(starts, append=len(shown))
@@ -78,8 +79,9 @@ class EarlyEndings:
             return None
         random_rate = len(lives) / sum(len(episode.rewards) for episode in self._random_play)
         last_states = shown[starts + lengths - 1][:: 1 + len(starts) // _MOST_STATES]
-        teacher_rate = _share_that_end(last_states, steps) * len(starts) / len(shown)
-        return bool(random_rate > SOONER * teacher_rate)
+        if (share := _share_that_end(last_states, steps)) is None:
+            return None
+        return bool(random_rate > SOONER * share * len(starts) / len(shown))
 
 
 def _may_pay(random_play: Sequence[Episode]) -> bool:
@@ -91,11 +93,11 @@ def _may_pay(random_play: Sequence[Episode]) -> bool:
     return not (last.mean() < -10 * np.abs(living).mean() and np.mean(living > 0) > 0.1)
 
 
-def _share_that_end(last_states: Floats, steps: Transitions) -> float:
+def _share_that_end(last_states: Floats, steps: Transitions) -> float | None:
     """Of the demonstrated episodes, which may have been cut off anywhere.
 
-    One ended if its last state is most like a state that led to an ending. Where states do not
-    foretell endings, all but the last episode are taken to be whole.
+    One ended if its last state is most like a state that led to an ending. None, if states do not
+    foretell endings in that way.
     """
     scale = standardisation(steps.inputs)[1]
     states, episodes = (
@@ -109,9 +111,13 @@ def _share_that_end(last_states: Floats, steps: Transitions) -> float:
         final, other = (distances[:, r].min(axis=1, initial=np.inf) for r in (near_end, ~near_end))
         return np.asarray(final <= other)
 
-    known = np.flatnonzero(steps.terminated)[:_MOST_STATES]
-    distances = cdist(states[known], states)
-    distances[episodes[known, None] == episodes] = np.inf
-    if look_final(distances).mean() < 0.5:
-        return 1 - 1 / len(last_states)
+    def share_final(rows: Flags) -> float:
+        """Each state is judged by the other episodes."""
+        some = np.flatnonzero(rows)[:: 1 + rows.sum() // _MOST_STATES]
+        distances = cdist(states[some], states)
+        distances[episodes[some, None] == episodes] = np.inf
+        return float(look_final(distances).sum() / max(len(some), 1))
+
+    if share_final(steps.terminated) - share_final(~near_end) < 0.5:
+        return None
     return float(look_final(cdist(last_states / scale, states)).mean())
