@@ -97,8 +97,11 @@ def test_the_likelihood_is_a_softmax_within_each_list():
 
 
 @pytest.mark.parametrize("kind", ["linear", "network"])
-def test_the_state_changes_which_candidate_is_best(couriers, kind):
-    policy = train(couriers, couriers.demonstrate(95, teacher), policy=kind).policy
+def test_the_state_changes_which_candidate_is_best(couriers, kind, monkeypatch):
+    """With enough pairs that some are held out."""
+    if kind == "network":
+        monkeypatch.setattr("shail.fitting.networks.FEWEST_STEPS", 300)
+    policy = train(couriers, couriers.demonstrate(120, teacher), policy=kind).policy
     test = couriers.demonstrate(200, teacher, test=True)
     chosen = policy.predict(test.features, test.legal, candidates=test.candidates)
     assert policy.model.kind == kind

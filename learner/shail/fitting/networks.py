@@ -189,7 +189,7 @@ def _trials(
         for chunks, network in enumerate(islice(fits, max(checks)), 1):
             if chunks in checks:
                 outputs = outputs_of(network, unseen, scaling)
-                agreement = pairs.distribution.agreement(outputs, unseen.targets)
+                agreement = unseen.distribution.agreement(outputs, unseen.targets)
                 trials[chunks * CHUNK] = np.append(trials[chunks * CHUNK], agreement)
         if len(trials[max(trials)]) >= ENOUGH_HELD_OUT:
             break
