@@ -5,92 +5,41 @@ import numpy as np
 
 from shail.data.demonstrations import episode_starts
 from shail.fitting.baseline import Candidate
-from shail.fitting.basis import standardisation
 from shail.fitting.compiling import single
 from shail.fitting.networks import (
     BATCH,
     CHUNK,
     Network,
-    Scaling,
-    clone,
     draw_pairs,
     drawn_distribution,
     outputs_of,
 )
-from shail.policies.models import NetworkModel
 from shail.simulation.replay import Transitions
+from shail.solvers.default.actor_forms import LinearActor, NetworkActor
 from shail.solvers.default.contest import Contest
-from shail.solvers.default.linear import WhitenedSpace, softening
-from shail.solvers.default.network import feasible_network, scaled
+from shail.solvers.default.linear import softening
+from shail.solvers.default.network import scaled
 from shail.solvers.default.survey import Survey
 from shail.solvers.default.targets import imagined_targets, real_targets
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
-from shail_protocol.episodes import Floats
 
 IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 4000, 5
 LEAST_PLAY = 100
 """Steps between two bouts of learning."""
 
 
-class _NetworkActor:
-    """Between the actor as it is trained, and the problem's own terms."""
-
-    def __init__(self, contest: Contest) -> None:
-        self._problem = problem = contest.survey.problem
-        examples, champion = problem.baseline.examples, contest.champion.weights
-        played = contest.survey.states(examples.inputs.shape[1])
-        shown = examples.inputs[:: 1 + len(examples) // len(played)]
-        self._scaling = Scaling(*standardisation(np.vstack([played, shown])))
-        if isinstance(champion, NetworkModel):
-            self.start = self._scaling.network(champion, problem.distribution)
-        else:
-            self.start = clone(examples, self._scaling, problem.baseline.network.steps, problem.rng)
-
-    def view(self, inputs: Floats) -> Floats:
-        return self._scaling(inputs)
-
-    def candidate(self, actor: Network) -> Candidate:
-        return self._scaling.model(actor, self._problem.distribution)
-
-    def proposal(self, actor: Network) -> Candidate | None:
-        model = self._scaling.model(actor, self._problem.distribution)
-        return feasible_network(self._problem, model, self._scaling)
-
-
-class _LinearActor:
-    def __init__(self, contest: Contest) -> None:
-        self._basis, self._space = contest.survey.problem.basis, WhitenedSpace(contest.survey)
-        admissible = self._space.admissible
-        simplest = admissible.project(
-            0 * (member := self._space.member(contest.champion.weights)), member
-        )
-        self.start = Network(single(simplest), ())
-
-    def view(self, inputs: Floats) -> Floats:
-        return self._space.whitening.inputs(self._basis(inputs))[:, :-1]
-
-    def candidate(self, actor: Network) -> Candidate:
-        return self._space.restore(actor.weights.astype(np.float64))
-
-    def proposal(self, actor: Network) -> Candidate | None:
-        return self._space.proposal(actor.weights.astype(np.float64))
-
-
 class ActorCritic:
     def __init__(self, contest: Contest, updates_per_step: float) -> None:
         self._survey, self._updates_per_step = contest.survey, updates_per_step
-        self._problem, self._tuning = problem, tuning = (
-            contest.survey.problem,
-            contest.survey.tuning,
-        )
-        self._actor = (_NetworkActor if "network" in problem.baseline.kinds else _LinearActor)(
-            contest
-        )
+        self._problem = problem = contest.survey.problem
+        self._tuning = tuning = contest.survey.tuning
+        form = NetworkActor if "network" in problem.baseline.kinds else LinearActor
+        self._actor = form(contest)
         self._learner = new_learner(self._actor.start, problem.distribution, problem.rng)
         self._discount = float(np.clip(1 - 1 / _foresight(self._survey), 0.9, tuning.discount))
-        rewards = self._transitions().rewards
+        usual_reward = np.sqrt(np.mean(self._transitions().rewards ** 2))
         self._reward_unit = 10 * (
-            np.sqrt(np.mean(rewards**2)) or self._survey.best_step - self._survey.worst_step or 1
+            usual_reward or self._survey.best_step - self._survey.worst_step or 1
         )
         self._aims, self._updates = self._first_aims(), 0
         self._news = self._earned = 0.0

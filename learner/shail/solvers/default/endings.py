@@ -28,12 +28,14 @@ _MOST_DECISIONS, _MOST_STATES = 3000, 200
 class EarlyEndings:
     """A failed episode is charged as if each decision that it forfeits were the worst one seen."""
 
-    def __init__(self, problem: Problem, random_play: Sequence[Episode]) -> None:
-        self._problem, self._random_play = problem, random_play
+    def __init__(self, problem: Problem, random_play: dict[int, Episode]) -> None:
+        """`random_play` holds episodes by their seeds."""
+        self._problem, self._random_play = problem, list(random_play.values())
+        self._lives = {seed: e.steps for seed, e in random_play.items() if e.terminated}
         self.rate = 0.0
         """What a forfeited decision earns. It is 0 while nothing is charged."""
         self._best_step = self._ask_at = 0.0
-        self._is_failure: bool | None = None if _may_pay(random_play) else False
+        self._is_failure: bool | None = None if _may_pay(self._random_play) else False
 
     def value(self, episode: Episode) -> float:
         return float(episode.rewards.sum()) + self.rate * self.forfeited(episode)
@@ -81,7 +83,16 @@ class EarlyEndings:
         last_states = shown[starts + lengths - 1][:: 1 + len(starts) // _MOST_STATES]
         if (share := _share_that_end(last_states, steps)) is None:
             return None
-        return bool(random_rate > SOONER * share * len(starts) / len(shown))
+        return random_rate > SOONER * share * len(starts) / len(shown) and self._actions_matter()
+
+    def _actions_matter(self) -> bool:
+        """A shift that ends by the clock ends at the same step, whoever plays its seed."""
+        for seed, life in list(self._lives.items())[:3]:
+            seeds, problem = np.array([seed], np.uint64), self._problem
+            (again,) = problem.play(problem.start, seeds, limit=life + 1)
+            if again.steps != life:
+                return True
+        return False
 
 
 def _may_pay(random_play: Sequence[Episode]) -> bool:

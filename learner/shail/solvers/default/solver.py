@@ -3,12 +3,12 @@
 import logging
 from collections.abc import Generator
 from dataclasses import dataclass
-from functools import cached_property
 from math import inf
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from shail.fitting.baseline import Candidate
 from shail.problem import Found, Problem
+from shail.solvers.default.actor_critic_search import ActorCriticSearch
 from shail.solvers.default.admissible import Admissible
 from shail.solvers.default.contest import Contest
 from shail.solvers.default.cross_entropy import CrossEntropy
@@ -16,10 +16,7 @@ from shail.solvers.default.model_search import ModelSearch
 from shail.solvers.default.natural_gradient import NaturalGradient
 from shail.solvers.default.stopping import has_nothing_to_gain
 from shail.solvers.default.survey import Survey
-from shail.solvers.default.tuning import Tuning
-
-if TYPE_CHECKING:
-    from shail.solvers.default.actor_critic import ActorCritic
+from shail.solvers.default.tuning import DEFAULT, Tuning
 
 log = logging.getLogger("shail.solver")
 
@@ -48,7 +45,7 @@ class Record:
         return self.search.cost > steps_left, self.steps + self.search.cost
 
 
-def solve(problem: Problem, tuning: Tuning = Tuning()) -> Generator[Found, None, str]:  # noqa: B008
+def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, str]:
     """Yield the champion after each turn, and return why the search ended."""
     pairs, fits = problem.pairs.merged(), problem.fits
     admissible = Admissible.of(pairs, fits.floor, pairs.outputs(fits.reference_weights))
@@ -113,44 +110,3 @@ def _searches(contest: Contest) -> list[Search]:
     if updates and not (is_linear and problem.acting.candidates):  # Few weights need no critic.
         suitable["actor-critic"] = ActorCriticSearch(contest, updates)
     return [suitable[name] for name in tuning.searches if name in suitable]
-
-
-class ActorCriticSearch:
-    """The actor-critic's turns. It is made at its first, since that imports JAX."""
-
-    def __init__(self, contest: Contest, updates_per_step: float) -> None:
-        self._contest, self._updates_per_step = contest, updates_per_step
-        self._last_turn = 0
-
-    @property
-    def cost(self) -> float:
-        """Nothing: it would learn from any steps, and the others learn from its own."""
-        survey = self._contest.survey
-        is_done = self._spare_steps < 1 and survey.problem.replay.added < 1.02 * self._last_turn
-        return inf if survey.is_flat or is_done else 0
-
-    @property
-    def _spare_steps(self) -> float:
-        """Those that leave room for a last contest."""
-        contest = self._contest
-        return contest.survey.problem.budget.left - max(
-            contest.allowance / 3, contest.champion.length
-        )
-
-    def propose(self) -> Candidate | None:
-        """Its first turn learns from what is there, and its last takes all the spare steps."""
-        survey, length = self._contest.survey, self._contest.champion.length
-        steps = max(survey.tuning.growth * survey.problem.replay.added, 2 * length)
-        if not self._last_turn:
-            steps = 0
-        elif self._spare_steps < 1.5 * steps:
-            steps = self._spare_steps
-        proposal = self._actor_critic.propose(steps)
-        self._last_turn = self._contest.survey.problem.replay.added
-        return proposal
-
-    @cached_property
-    def _actor_critic(self) -> ActorCritic:
-        from shail.solvers.default.actor_critic import ActorCritic
-
-        return ActorCritic(self._contest, self._updates_per_step)

@@ -41,14 +41,16 @@ class Survey:
         """The value of every whole episode, after the steps by then."""
         self._dynamics: Dynamics | None = None
         self._refit_at = 0.0
-        random_play: list[Episode] = []
+        random_play: dict[int, Episode] = {}
         wanted = tuning.survey_share * problem.budget.max_steps
         last_step = problem.budget.steps + int(np.clip(wanted, *tuning.survey_steps))
         while (left := last_step - problem.budget.steps) > 0:
             seeds = problem.fresh_seeds(1)
-            random_play += problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
+            played = problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
+            random_play[int(seeds[0])] = played[0]
         self.endings = EarlyEndings(problem, random_play)
-        self._note(random_play, random_play[:-1])
+        episodes = list(random_play.values())
+        self._note(episodes, whole=episodes[:-1])
         if problem.computes_rewards:  # The teacher may have earned what play has yet to find.
             shown, rows = problem.demonstrations.features, problem.demonstrated_steps
             actions = problem.baseline.examples.actions[rows]

@@ -89,3 +89,6 @@ class Tuning:
     most_beyond: float = 0.005
     growth: float = 0.4
     """Between two of its proposals, the replay grows by this share."""
+
+
+DEFAULT = Tuning()
