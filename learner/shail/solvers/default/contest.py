@@ -7,6 +7,7 @@ import numpy as np
 from shail.fitting.baseline import Candidate
 from shail.policies.models import NetworkModel
 from shail.problem import Found
+from shail.simulation.budget import BudgetSpent
 from shail.simulation.replay import Episode
 from shail.solvers.default.imagination import Imagination
 from shail.solvers.default.survey import Survey
@@ -109,7 +110,8 @@ class Contest:
         values = Imagination(survey).values(
             lambda inputs, who: np.where(who[:, None], ours(inputs), theirs(inputs)), 2, 32
         )
-        return float(np.clip(values[1] - values[0], -survey.span, survey.span))
+        most = max(survey.span, survey.ceiling - survey.lowest)
+        return float(np.clip(values[1] - values[0], -most, most))
 
     def _play(self, challenger: Entrant, expected: float | None) -> tuple[Outcome, float, float]:
         """Rounds of twice as many episodes each time, until the outcome is clear.
@@ -117,17 +119,21 @@ class Contest:
         Also gives the mean gain, and its standard error.
         """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
-        rounds, last_step = self.rounds(champion.length), budget.steps + self.allowance
+        last_step = budget.steps + self.allowance
         if self.allowance < 2 * champion.length and not self._seeds:
             self._seeds = list(champion.episodes)[-1:]  # There are no steps for it to play again.
+        gains = self._gains(challenger, 1)
+        rounds = self.rounds(max(champion.length, challenger.length))
         for count in rounds:
-            seeds, more = self.seeds(count), self.seeds(2 * count)
-            ours, theirs = challenger.returns(seeds), champion.returns(seeds)
-            gains = np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
-            gain, error = float(gains.mean()), self._error(gains)
+            is_cut_short = False
+            try:
+                gains = self._gains(challenger, count)
+            except BudgetSpent:  # The last round that was finished decides.
+                is_cut_short, count = True, len(gains)
+            gain, error, more = float(gains.mean()), self._error(gains), self.seeds(2 * count)
             if expected is not None:
                 gain += (expected - gain) * tuning.model_episodes / (count + tuning.model_episodes)
-            is_cut_short = budget.steps + champion.cost(more) + challenger.cost(more) > last_step
+            is_cut_short |= budget.steps + champion.cost(more) + challenger.cost(more) > last_step
             is_last, is_long = is_cut_short or count == rounds[-1], count >= rounds[3]
 
             bar = min(tuning.final_z * np.sqrt(rounds[-1] / count), tuning.early_z)
@@ -135,11 +141,16 @@ class Contest:
                 return Outcome.GAIN, gain, error
             if is_last and is_long and gain > 0 and gains.min() >= 0:
                 return Outcome.GAIN, gain, error
-            if gain < -(tuning.short_z if is_last or is_long else 2 * tuning.short_z) * error:
+            if gain < -(1 if is_last or is_long else 2) * tuning.short_z * error:
                 return Outcome.LOSS, gain, error
             if is_last or (is_long and gain + error <= tuning.negligible * self.survey.span):
                 break
         return Outcome.LEVEL, gain, error
+
+    def _gains(self, challenger: Entrant, count: int) -> Floats:
+        seeds = self.seeds(count)
+        ours, theirs = challenger.returns(seeds), self.champion.returns(seeds)
+        return np.where(np.isclose(ours, theirs, rtol=1e-9, atol=0), 0, ours - theirs)
 
     def _error(self, gains: Floats) -> float:
         """The standard error of their mean. A few gains say little about their own spread, so

@@ -18,7 +18,8 @@ from shail.problem import Problem
 from shail.simulation.replay import Transitions
 from shail_protocol.episodes import Actions, Floats
 
-WAVES, MOST_FOR_PRODUCTS, MOST_INPUTS = 256, 20, 200
+WAVES, ENDING_WAVES = 256, 48
+MOST_FOR_PRODUCTS, MOST_INPUTS = 20, 200
 PENALTIES = 1e6, 30, 1, 0.03, 1e-3
 """On all but the linear term. The first leaves that alone."""
 
@@ -52,7 +53,7 @@ class _Expansion:
     Beyond the values that it was made from, only the linear part goes on changing.
     """
 
-    def __init__(self, values: Floats, rng: np.random.Generator) -> None:
+    def __init__(self, values: Floats, waves: int, rng: np.random.Generator) -> None:
         self._mean, self._scale = values.mean(axis=0), values.std(axis=0)
         self._scale[self._scale < 1e-12 * np.abs(self._mean).clip(1e-100)] = np.inf
         size, standard = values.shape[1], (values - self._mean) / self._scale
@@ -60,10 +61,10 @@ class _Expansion:
         self.linear = 1 + size
         self._factors = np.triu_indices(size if size <= MOST_FOR_PRODUCTS else 0)
         # Each wave runs along a few of the values, since each effect tends to have few causes.
-        along = rng.random((size, WAVES)) < rng.uniform(2, 5, WAVES) / size
-        lengths = np.sqrt(along.sum(axis=0).clip(1)) * rng.choice([0.5, 1, 2], WAVES)
+        along = rng.random((size, waves)) < rng.uniform(2, 5, waves) / size
+        lengths = np.sqrt(along.sum(axis=0).clip(1)) * rng.choice([0.5, 1, 2], waves)
         self._waves = (rng.normal(size=along.shape) * along / lengths).astype(np.float32)
-        self._phases = rng.uniform(0, 2 * np.pi, WAVES).astype(np.float32)
+        self._phases = rng.uniform(0, 2 * np.pi, waves).astype(np.float32)
 
     def __call__(self, values: Floats) -> Any:
         standard = ((values - self._mean) / self._scale).astype(np.float32).T
@@ -90,7 +91,7 @@ class Dynamics:
         shown_causes = self._causes(shown.inputs[rows], shown.actions[rows])
         shown_changes = (shown.inputs[rows + 1] - shown.inputs[rows])[:, : self._size]
         causes, changes = np.vstack([causes, shown_causes]), np.vstack([changes, shown_changes])
-        self._expand = _Expansion(causes, problem.rng)
+        self._expand = _Expansion(causes, WAVES, problem.rng)
         features, linear = self._expand(causes), self._expand.linear
 
         # A step that was repeated is no news, and would pass for one that was never seen.
@@ -154,7 +155,7 @@ class Dynamics:
         self._ending, ended = None, steps.terminated
         if not ended.any():
             return
-        self._expand_state = _Expansion(states, self._problem.rng)
+        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng)
         features, last = self._expand_state(states), steps.rewards[ended]
         model = LogisticRegression(alpha=0.1, solver="lbfgs", max_iter=60, tol=1e-6)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -22,6 +22,9 @@ SOONER = 2
 LAST_DECISIONS = 3
 """States this near to an ending look much like the last."""
 
+FORETOLD = 0.4
+"""States foretell endings if the last ones look final this much more often than early ones."""
+
 _MOST_DECISIONS, _MOST_STATES = 3000, 200
 
 
@@ -119,7 +122,9 @@ def _share_that_end(last_states: Floats, steps: Transitions) -> float | None:
     near_end = ends & (steps.left <= LAST_DECISIONS)
 
     def look_final(distances: Floats) -> Flags:
-        final, other = (distances[:, r].min(axis=1, initial=np.inf) for r in (near_end, ~near_end))
+        final, other = (
+            distances[:, r].min(axis=1, initial=np.inf) for r in (steps.terminated, ~near_end)
+        )
         return np.asarray(final <= other)
 
     def share_final(rows: Flags) -> float:
@@ -129,6 +134,6 @@ def _share_that_end(last_states: Floats, steps: Transitions) -> float | None:
         distances[episodes[some, None] == episodes] = np.inf
         return float(look_final(distances).sum() / max(len(some), 1))
 
-    if share_final(steps.terminated) - share_final(~near_end) < 0.5:
+    if share_final(steps.terminated) - share_final(~near_end) < FORETOLD:
         return None
     return float(look_final(cdist(last_states / scale, states)).mean())

@@ -56,6 +56,7 @@ def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, 
     records, gained_at = [Record(search) for search in _searches(contest)], 0
     yield contest.found
     for _ in range(tuning.most_turns):
+        budget.require(1)
         record = min(records, key=lambda record: record.rank(budget.left), default=None)
         if not record or has_nothing_to_gain(contest, gained_at):
             break
