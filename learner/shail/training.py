@@ -21,7 +21,7 @@ from shail.runs.progress import Progress
 from shail.runs.replays import PLAYERS
 from shail.runs.run import Result, Run, Summary
 from shail.runs.status import showing_progress
-from shail.runs.trees import SEARCH_BEFORE_TREE, with_tree
+from shail.runs.trees import search_share, with_tree
 from shail.settings import DEFAULT, Settings, choose_score, default_episodes
 from shail.simulation.actors import ExpertFunction
 from shail.simulation.budget import Budget, BudgetSpent
@@ -130,7 +130,7 @@ def train(
         progress.stage = "fitting the demonstrations"
         with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
-        share = SEARCH_BEFORE_TREE if policy == "tree" else 1
+        share = search_share(settings)
         problem.budget = Budget(
             share * settings.step_limit, started + share * SEARCH_SHARE * seconds
         )

@@ -16,11 +16,13 @@ from shail.common.seeds import generator
 from shail.data.demonstrations import Demonstrations
 from shail.experiments.description import Cell, Experiment
 from shail.fitting.baseline import Candidate
+from shail.policies.forbidden import obeying
 from shail.problem import Found, Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
 from shail.runs.evaluation import Judge, Player
 from shail.runs.progress import Progress
 from shail.runs.results import Result
+from shail.runs.trees import distilled, search_share
 from shail.settings import Settings
 from shail.simulation.actors import ExpertFunction, find_expert
 from shail.simulation.budget import Budget, BudgetSpent
@@ -174,12 +176,14 @@ class _Trainer:
         key = cell.pairs, cell.repeat
         if key not in self._posed:
             started = time.monotonic()
-            problem = build_problem(
-                sim, settings.retime(self._demos[cell]), self._shaping, settings
+            demos = obeying(
+                self._demos[cell], settings.never, sim.environment, settings.drop_forbidden
             )
+            problem = build_problem(sim, settings.retime(demos), self._shaping, settings)
             self._posed[key] = problem, time.monotonic() - started
         problem, seconds = self._posed[key]
-        return replace(problem, simulator=sim, budget=Budget(settings.step_limit)), seconds
+        budget = Budget(search_share(settings) * settings.step_limit)
+        return replace(problem, simulator=sim, budget=budget), seconds
 
     def _solve(self, method: str, problems: Sequence[Problem]) -> list[Candidate | None]:
         """Each problem's result, or None. Only the published methods get several at once."""
@@ -196,7 +200,13 @@ class _Trainer:
     def _row(self, cell: Cell, problem: Problem, best: Candidate | None, seconds: float) -> Row:
         row = Row(cell.method, cell.pairs, cell.repeat, "infeasible")
         log_likelihood, floor = None, problem.floor
-        if best is not None:
+        if best is not None and (settings := self._settings(cell)).policy == "tree":
+            started, problem.budget.max_steps = time.monotonic(), settings.step_limit
+            tree = distilled(problem, best, settings, may_play=True)
+            seconds = round(seconds + time.monotonic() - started, 3)
+            row = self._judged(cell, tree.policy(tree.tree))
+            log_likelihood, floor = tree.log_likelihood(tree.tree), tree.floor
+        elif best is not None:
             row, baseline = self._judged(cell, problem.policy(best)), problem.baseline
             log_likelihood, floor = baseline.log_likelihood(best), baseline.floor(best)
         return msgspec.structs.replace(

@@ -38,6 +38,9 @@ class Labels(NamedTuple):
     def join(cls, parts: list[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    def at(self, rows: Integers) -> Self:
+        return self._make(array[rows] for array in self)
+
     def weighing(self, total: float) -> Self:
         return self._replace(weights=self.weights * (total / self.weights.sum()))
 

@@ -1,28 +1,43 @@
 """The stage of a training that follows the search, where a tree is wanted."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
+from shail.fitting.baseline import Candidate
 from shail.problem import Problem
 from shail.runs.progress import Progress
 from shail.runs.replays import SOURCE
 from shail.runs.results import Result
 from shail.runs.run import Run
+from shail.settings import Settings
 
-SEARCH_BEFORE_TREE = 0.8
-"""The share of the steps and the seconds that the search gets."""
+if TYPE_CHECKING:
+    from shail.solvers.distillation import Distillation
+
+
+def search_share(settings: Settings) -> float:
+    """Of the steps and the seconds. The rest is for fitting a tree."""
+    return 0.8 if settings.policy == "tree" else 1
+
+
+def distilled(
+    problem: Problem, trained: Candidate, settings: Settings, may_play: bool
+) -> Distillation:
+    from shail.solvers.distillation import Distillation  # Other trainings need not load its trees.
+
+    distillation = Distillation(problem, trained, settings.leaves)
+    if may_play:
+        distillation.refine(settings.is_shaped)
+    return distillation
 
 
 def with_tree(run: Run, problem: Problem, progress: Progress, may_play: bool) -> Run:
     """The run with a tree as its policy, and its policy as that tree's source."""
-    from shail.solvers.distillation import Distillation
-
     assert progress.best is not None
     progress.stage = "fitting a tree"
-    distillation = Distillation(problem, progress.best, run.settings.leaves)
-    if may_play:
-        distillation.refine(run.settings.is_shaped)
+    distillation = distilled(problem, progress.best, run.settings, may_play)
     log_likelihood = distillation.log_likelihood(distillation.tree)
     summary = structs.replace(
         run.summary,

@@ -4,6 +4,7 @@ Each round the tree plays, the policy labels the states that it reached, and a n
 to all those labels and to the demonstrations.
 """
 
+from bisect import bisect_left
 from contextlib import suppress
 from dataclasses import replace
 
@@ -11,6 +12,7 @@ import numpy as np
 
 from shail.common.seeds import generator
 from shail.fitting.baseline import Candidate
+from shail.fitting.held_out import CLEAR, FEWEST_PAIRS, folds, lead
 from shail.fitting.trees import Labels, TreeFitter
 from shail.policies.distributions import Categorical, Distribution
 from shail.policies.encoding import Encoding
@@ -19,14 +21,17 @@ from shail.policies.tree import TreeModel
 from shail.problem import Problem
 from shail.simulation.budget import BudgetSpent
 from shail.simulation.replay import Episode, Transitions
-from shail_protocol.episodes import Actions, Flags, Floats
+from shail_protocol.episodes import Actions, Flags, Floats, Seeds
 
-ROUNDS = 5
+ROUNDS, MOST_ROUNDS = 5, 20
+"""There are more only while every tree has earned clearly less than the policy."""
 STEPS, CHEAP_STEPS, LABELS = 2000, 20_000, 2000
 """What a round plays at most, and how many of its states it labels."""
 PAIR_SHARES = (0.05, 0.15, 0.3, 0.5, 0.75, 0.9, 0.97)
 """Of all the weight, the demonstrations get the first of these that keeps the floor."""
-_MOST_PAIRS = 20_000
+LEADING_SHARE = 0.75
+"""The least that they get in the last round, where a tree predicts them as well as cloning."""
+_MOST_ROWS = 20_000
 
 
 class Distillation:
@@ -48,7 +53,7 @@ class Distillation:
         targets = self._distribution.encode(codes)
         shown = targets[:, : space.logits] > 0  # Retiming may move one to where it is forbidden.
         self._pairs = Labels(inputs, targets, own.legal | shown, np.ones(len(demos)))
-        self._cloned = self._fitter.fit(self._some(self._pairs, _MOST_PAIRS))
+        self._cloned = self._fitter.fit(self._some(self._pairs, _MOST_ROWS))
         # Reckoned from the policy's room above its floor, since its likelihood may have gates.
         room = max(baseline.log_likelihood(trained) - baseline.floor(trained), 0)
         inherited = self._likelihood_of(self._distribution.outputs_for(own.targets)) - room
@@ -57,7 +62,8 @@ class Distillation:
         self._first_share, self._lessons = 0, [self._some(own, LABELS)]
         if earlier := problem.replay.latest(10 * LABELS):
             self._learn_from(earlier, np.ones(len(earlier)))
-        self.tree = self._fit()
+        self._last_share = LEADING_SHARE * self._predicts_as_well()
+        self.tree = self._fit(0 if problem.budget.steps else self._last_share)
 
     def policy(self, tree: TreeModel) -> Policy:
         return replace(self.source, model=tree, gates=())
@@ -67,26 +73,34 @@ class Distillation:
 
     def refine(self, is_shaped: bool) -> None:
         """Keep the last tree whose shaping value is not clearly below that of another."""
-        problem, trees, returns = self._problem, list[TreeModel](), list[Floats]()
+        trees, returns = list[TreeModel](), list[Floats]()
         with suppress(BudgetSpent):
-            steps = CHEAP_STEPS if problem.simulator.environment.cheap_steps else STEPS
-            steps = int(min(steps, problem.budget.left / (ROUNDS + 1)))
-            played = problem.play(self._trained, seeds := problem.fresh_seeds(1))
-            while (left := steps - sum(episode.steps for episode in played)) > played[0].steps:
-                count = min(left * len(played) // (steps - left), 3 * len(played))
-                played += problem.play(self._trained, more := problem.fresh_seeds(max(count, 1)))
-                seeds = np.append(seeds, more)
+            seeds, played = self._play_source()
             wanted = _returns(played) * is_shaped
             self._learn_from(played, np.ones(len(played)))
-            for _ in range(ROUNDS):
-                tree = self._fit()
-                played = problem.play(self.policy(tree), seeds)
-                trees.append(tree)
+            while len(trees) < MOST_ROUNDS:
+                is_last = len(trees) >= ROUNDS - 1 and _last_of_the_best([wanted, *returns]) > 0
+                trees.append(self._fit(self._last_share * is_last))
+                played = self._problem.play(self.policy(trees[-1]), seeds)
                 returns.append(_returns(played) * is_shaped)
-                self.tree = trees[_last_of_the_best(np.array(returns))]
+                self.tree = trees[_last_of_the_best(returns)]
+                if is_last:
+                    break
                 # A mistake costs more in an episode that went worse than it did for the policy.
                 shortfalls = np.maximum(wanted - returns[-1], 0)
                 self._learn_from(played, 1 + shortfalls / (shortfalls.mean() or 1))
+
+    def _play_source(self) -> tuple[Seeds, list[Episode]]:
+        """As many episodes as a round can afford. Every tree will play the same ones."""
+        problem = self._problem
+        steps = CHEAP_STEPS if problem.simulator.environment.cheap_steps else STEPS
+        steps = int(min(steps, problem.budget.left / (ROUNDS + 1)))
+        played = problem.play(self._trained, seeds := problem.fresh_seeds(1))
+        while (left := steps - sum(episode.steps for episode in played)) > played[0].steps:
+            count = min(left * len(played) // (steps - left), 3 * len(played))
+            played += problem.play(self._trained, more := problem.fresh_seeds(max(count, 1)))
+            seeds = np.append(seeds, more)
+        return seeds, played
 
     def _without_gates(self, inputs: Floats, codes: Actions) -> Distribution:
         """A tree has none, so a gated number's spread must cover the mistakes of its gate too."""
@@ -102,13 +116,43 @@ class Distillation:
             spreads[at] = max(spreads[at], np.sqrt(np.mean(errors**2)) / distribution.scale[at])
         return Distribution(source.action_space, distribution.centre, distribution.scale, spreads)
 
-    def _fit(self) -> TreeModel:
-        lessons, pairs = Labels.join(self._lessons), self._some(self._pairs, _MOST_PAIRS)
+    def _predicts_as_well(self) -> bool:
+        """Whether a tree of the pairs alone is not clearly worse than cloning on held-out pairs.
+
+        The teacher's rule may be more like a tree than the trained policy can be.
+        """
+        baseline, distribution = self._problem.baseline, self._distribution
+        if len(rows := np.arange(len(self._pairs.weights))[:LABELS]) < FEWEST_PAIRS:
+            return False
+        agreements = []
+        for fold in map(np.flatnonzero, folds(len(rows))):
+            tree, held = (
+                self._fitter.fit(self._pairs.at(np.delete(rows, fold))),
+                self._pairs.at(fold),
+            )
+            outputs = distribution.restricted(
+                distribution.standardised(tree(held.inputs)), held.legal
+            )
+            agreements.append(distribution.agreement(outputs, held.targets))
+        cloning = baseline.network if baseline.kinds[0] == "network" else baseline.linear.fits
+        return lead(cloning.agreement, np.concat(agreements)) < CLEAR
+
+    def _fit(self, least_share: float) -> TreeModel:
+        lessons, pairs = (
+            self._some(Labels.join(self._lessons), _MOST_ROWS),
+            self._some(self._pairs, _MOST_ROWS),
+        )
         total = len(pairs.weights)
-        for index, share in list(enumerate(PAIR_SHARES))[self._first_share :]:
-            self._first_share = max(index - 1, 0)  # The next round will need about as much.
+        first = max(self._first_share, bisect_left(PAIR_SHARES, least_share))
+        for index, share in list(enumerate(PAIR_SHARES))[first:]:
+            if not least_share:  # The next round will need about as much.
+                self._first_share = max(index - 1, 0)
+            # Leaves are cheap where they serve the policy, and dear where they could learn a slip.
+            thrift = 2 if least_share else 1 - share
             labels = Labels.join([pairs, lessons.weighing(total / share - total)])
-            tree = self._fitter.calibrated(self._fitter.fit(labels, thrift=1 - share), pairs)
+            tree = self._fitter.calibrated(
+                self._fitter.fit(labels, thrift), pairs
+            )
             if self.log_likelihood(tree) >= self.floor:
                 return tree
         return self._cloned
@@ -135,8 +179,7 @@ class Distillation:
         return float(self._distribution.log_prob(outputs, self._pairs.targets).sum())
 
     def _some(self, labels: Labels, most: int) -> Labels:
-        rows = self._rng.permutation(len(labels.weights))[:most]
-        return Labels._make(array[rows] for array in labels)
+        return labels.at(self._rng.permutation(len(labels.weights))[:most])
 
 
 def _features_of(encoding: Encoding, inputs: Floats) -> Floats:
@@ -149,8 +192,8 @@ def _returns(episodes: list[Episode]) -> Floats:
     return np.array([episode.rewards.sum() for episode in episodes])
 
 
-def _last_of_the_best(returns: Floats) -> int:
-    """From the returns of some trees on the same seeds: (trees, seeds)."""
-    losses = returns[returns.mean(axis=1).argmax()] - returns
+def _last_of_the_best(returns: list[Floats]) -> int:
+    """From the returns of some policies on the same seeds."""
+    losses = max(returns, key=np.mean) - np.array(returns)
     errors = losses.std(axis=1) / np.sqrt(losses.shape[1])
     return int(np.flatnonzero(losses.mean(axis=1) <= errors)[-1])

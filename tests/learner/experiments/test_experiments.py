@@ -365,6 +365,16 @@ def test_numbers_get_their_own_columns_and_the_published_methods_refuse_them(tmp
     assert read_results(tmp_path / "results.csv") == {"e": [il, expert]}
 
 
+def test_an_experiment_measures_the_tree_that_it_asks_for(tmp_path):
+    text = 'environment = "desk:vans"\npairs = [30]\nrepeats = 1\neval_episodes = 5\n'
+    text += 'expert = "desk:sized"\npolicy = "tree"\nleaves = 2\nmax_steps = 48\n'
+    with desk.connected("desk:vans") as sim:
+        found = study(tmp_path, sim, text + f'methods = ["il"]\nsimulator = "{sim.client.address}"')
+        il, _ = (row for job in found.jobs(found.cells, print) for row in job())
+    assert 0.5 < il.train_accuracy < 0.9  # The teacher has three actions.
+    assert 0 < il.simulator_steps <= 48
+
+
 def test_intervals_are_students():
     found = estimate([1, 2, 3, 6])
     assert (found.mean, found.interval) == pytest.approx((3, 3.1824 * (14 / 3 / 4) ** 0.5), 1e-4)
