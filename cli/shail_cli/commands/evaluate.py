@@ -10,6 +10,8 @@ from shail_cli.options import (
     EnvOptions,
     Horizon,
     Json,
+    Sheet,
+    SkipIncomplete,
     TestDemos,
     Timeout,
     Workers,
@@ -29,6 +31,8 @@ def evaluate(
     ] = None,
     test_demos: TestDemos = None,
     columns: Columns = None,
+    sheet: Sheet = None,
+    skip_incomplete: SkipIncomplete = False,
     env: Annotated[str | None, Option(help="The environment. By default the run's own.")] = None,
     env_option: EnvOptions = None,
     seed: Annotated[int | None, Option(min=0, help="By default the run's own.")] = None,
@@ -62,7 +66,14 @@ def evaluate(
         if not settings.environment.open_ended:
             horizon = horizon or settings.environment.horizon
         sim, budget = shail.Simulator(launch, name, options, horizon), Budget()
-        held_out = read_demonstrations(test_demos, sim, columns, like=run.demonstrations)
+        held_out = read_demonstrations(
+            test_demos,
+            sim,
+            columns,
+            like=run.demonstrations,
+            sheet=sheet,
+            skip_incomplete=skip_incomplete,
+        )
         length = run.summary.results["policy"].episode_length or settings.environment.horizon
         expected = (episodes or settings.eval_episodes) * length * len(runs)
         how: dict[str, Any] = {"sample": sample, "seed": seed, "test_demos": held_out}

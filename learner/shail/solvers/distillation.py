@@ -138,21 +138,17 @@ class Distillation:
         return lead(cloning.agreement, np.concat(agreements)) < CLEAR
 
     def _fit(self, least_share: float) -> TreeModel:
-        lessons, pairs = (
-            self._some(Labels.join(self._lessons), _MOST_ROWS),
-            self._some(self._pairs, _MOST_ROWS),
-        )
+        lessons = self._some(Labels.join(self._lessons), _MOST_ROWS)
+        pairs = self._some(self._pairs, _MOST_ROWS)
         total = len(pairs.weights)
         first = max(self._first_share, bisect_left(PAIR_SHARES, least_share))
         for index, share in list(enumerate(PAIR_SHARES))[first:]:
             if not least_share:  # The next round will need about as much.
                 self._first_share = max(index - 1, 0)
-            # Leaves are cheap where they serve the policy, and dear where they could learn a slip.
-            thrift = 2 if least_share else 1 - share
+            # However much the floor makes the pairs weigh, the policy can still afford leaves.
+            thrift = 1 if least_share else 1 - share
             labels = Labels.join([pairs, lessons.weighing(total / share - total)])
-            tree = self._fitter.calibrated(
-                self._fitter.fit(labels, thrift), pairs
-            )
+            tree = self._fitter.calibrated(self._fitter.fit(labels, thrift), pairs)
             if self.log_likelihood(tree) >= self.floor:
                 return tree
         return self._cloned
