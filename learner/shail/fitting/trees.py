@@ -39,7 +39,9 @@ class Labels(NamedTuple):
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def at(self, rows: Integers) -> Self:
-        return self._make(array[rows] for array in self)
+        return type(self)(
+            self.inputs[rows], self.targets[rows], self.legal[rows], self.weights[rows]
+        )
 
     def weighing(self, total: float) -> Self:
         return self._replace(weights=self.weights * (total / self.weights.sum()))
