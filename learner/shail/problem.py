@@ -20,12 +20,10 @@ from shail.policies.policy import Policy
 from shail.rewards.reward import Reward, Steps
 from shail.simulation.actors import Policies
 from shail.simulation.budget import Budget, BudgetSpent
+from shail.simulation.horizon import Horizon
 from shail.simulation.replay import Episode, Replay, Transitions
 from shail.simulation.simulator import Simulator
 from shail_protocol.episodes import TERMINATED, Actions, Floats, Integers, Rollouts, Seeds
-
-LEAST_CUT = 1000
-"""Where a task has no time limit, training gives up on no episode sooner than this."""
 
 
 class Experience(NamedTuple):
@@ -77,7 +75,7 @@ class Problem:
 
     def __post_init__(self) -> None:
         self.rng, self._series = generator(self.seed, "solver"), Series(self.seed, "training")
-        self._longest_ended, self._cut = 0, LEAST_CUT
+        self._horizon = Horizon(self.simulator)
 
     @property
     def pairs(self) -> Pairs:
@@ -102,13 +100,17 @@ class Problem:
 
     @property
     def horizon(self) -> int:
-        """The most steps that an episode of training takes.
+        """The most steps that an episode of training takes."""
+        return self._horizon.steps
 
-        With no time limit, one that runs far longer than any that ever ended is taken to be stuck.
-        """
-        environment = self.simulator.environment
-        cut = max(self._cut, 2 * self._longest_ended)
-        return min(cut, environment.horizon) if environment.open_ended else environment.horizon
+    @property
+    def recorded(self) -> Rollouts | None:
+        """The latest episodes as they were reported, for a later training to `recall`."""
+        return Rollouts.join(list(self.replay.rollouts)) if self.replay.rollouts else None
+
+    def recall(self, rollouts: Rollouts) -> None:
+        """Add episodes to the replay. Their rewards are worked out afresh."""
+        self.replay.add(self._episodes(rollouts), rollouts)
 
     @property
     def is_masked(self) -> bool:
@@ -181,9 +183,10 @@ class Problem:
         if spread is not None:
             actor.policy = replace(actor.policy, spreads=spread * self.distribution.scale)
         seeds = seeds if actor.weights is None else np.tile(seeds, len(actor.weights))
-        columns, episodes = (*self.simulator.environment.observed, *self.shaping.columns), []
-        for chunk in self._roll_out(actor, seeds, columns, False, limit):
-            self.replay.add(found := self._episodes(chunk))
+        environment, episodes = self.simulator.environment, []
+        signals = (signal.name for signal in environment.signals if not signal.score_only)
+        for chunk in self._roll_out(actor, seeds, (*environment.observed, *signals), False, limit):
+            self.replay.add(found := self._episodes(chunk), chunk)
             episodes += found
         return episodes
 
@@ -211,18 +214,15 @@ class Problem:
         while done < len(seeds):
             horizon = min(limit or self.horizon, self.horizon)
             # A first episode of unknown length goes alone, so that being stuck costs little.
-            unknown = self.simulator.environment.open_ended and not (limit or self._longest_ended)
-            count, steps = self.budget.affordable(1 if unknown else len(seeds) - done, horizon)
+            is_probe = not (limit or self._horizon.is_known)
+            count, steps = self.budget.affordable(1 if is_probe else len(seeds) - done, horizon)
             part = slice(done, done + count)
             episodes = replace(self.simulator.episodes(seeds[part], columns), horizon=steps)
             for chunk in self.simulator.roll_out(episodes, actor[part], totals, self.budget.spend):
-                ended = (chunk.endings == TERMINATED) | (chunk.lengths < steps)
-                self._longest_ended = int(chunk.lengths[ended].max(initial=self._longest_ended))
-                if steps < horizon and not ended.all():
+                all_ended = self._horizon.note(chunk, steps)
+                if steps < horizon and not all_ended:
                     raise BudgetSpent("max_steps")
-                if unknown and not ended.all():  # It may only be long: give it more steps.
-                    self.simulator.require_ended(chunk)
-                    self._cut *= 4
+                if is_probe and not all_ended and self._horizon.extend(chunk):
                     continue
                 done += len(chunk)
                 yield chunk

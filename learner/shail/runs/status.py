@@ -11,13 +11,11 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 from rich.text import Text
 
+from shail.common.formatting import number
 from shail.simulation.budget import Budget
 
 if TYPE_CHECKING:
     from shail.runs.progress import Progress
-
-_USUAL_STEPS = 30_000
-"""What the default solver tends to take, for an estimate of the time left."""
 
 
 def training_status(progress: Progress) -> str:
@@ -25,8 +23,11 @@ def training_status(progress: Progress) -> str:
         return "finishing the fit, to have a policy to save; Ctrl-C again gives up"
     if progress.stage != "searching":
         return progress.stage + pace(progress.budget)
-    value = f", shaping value {progress.curve[-1][1]:.4g}" if progress.curve else ""
-    return progress.stage + pace(progress.budget, _USUAL_STEPS) + value
+    text = progress.stage + pace(progress.budget)
+    if not progress.curve:
+        return text
+    first, best = (number(progress.curve[at][1]) for at in (0, -1))
+    return f"{text}, shaping value {best} (cloning: {first})"
 
 
 def pace(budget: Budget, expected_steps: float = inf) -> str:

@@ -6,10 +6,14 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from shail_protocol.episodes import Actions, Flags, Floats, Integers, stacked
+from shail_protocol.episodes import Actions, Flags, Floats, Integers, Rollouts, stacked
 
 MOST_NUMBERS = 10**7
 """In the inputs that a replay holds: 80 MB. Beyond that, its oldest episodes go."""
+
+
+MOST_RAW_NUMBERS = 2 * 10**6
+"""In the raw episodes, which a run folder keeps."""
 
 
 class Episode(NamedTuple):
@@ -67,11 +71,18 @@ class Transitions(NamedTuple):
 class Replay:
     def __init__(self) -> None:
         self.episodes: deque[Episode] = deque()
+        self.rollouts: deque[Rollouts] = deque()
+        """The latest of them as they were reported: raw features, signals, actions and endings."""
         self.added = 0
         """All the decisions that it was ever given."""
-        self._numbers = 0
+        self._numbers = self._raw_numbers = 0
 
-    def add(self, episodes: Iterable[Episode]) -> None:
+    def add(self, episodes: Iterable[Episode], rollouts: Rollouts | None = None) -> None:
+        if rollouts is not None:
+            self.rollouts.append(rollouts)
+            self._raw_numbers += _size(rollouts)
+        while self._raw_numbers > MOST_RAW_NUMBERS:
+            self._raw_numbers -= _size(self.rollouts.popleft())
         for episode in episodes:
             self.episodes.append(episode)
             self.added += len(episode.rewards)
@@ -87,3 +98,7 @@ class Replay:
             if (decisions := decisions - len(episode.rewards)) <= 0:
                 break
         return found[::-1]
+
+
+def _size(rollouts: Rollouts) -> int:
+    return sum(column.size for column in rollouts.columns.values())

@@ -1,8 +1,8 @@
 """A model of the simulator, learnt from the replay and from the demonstrations' own steps.
 
-It is ridge regression on a linear term, products of inputs, and random Fourier features (Rahimi
-and Recht 2007). That is fitted in milliseconds with no gradient steps, and is exact from a few
-dozen steps where the dynamics are near linear. Held-out steps choose each output's penalty.
+It is ridge regression on a linear term and random Fourier features (Rahimi and Recht 2007). That
+is fitted in milliseconds with no gradient steps, and is exact from a few dozen steps where the
+dynamics are near linear. Held-out steps choose each output's penalty.
 """
 
 import warnings
@@ -18,7 +18,10 @@ from shail.problem import Problem
 from shail.simulation.replay import Transitions
 from shail_protocol.episodes import Actions, Floats
 
-WAVES, ENDING_WAVES = 256, 48
+WAVES, ENDING_WAVES = 320, 32
+WAVELENGTHS = 0.7, 1, 1.5
+"""As multiples of the usual distance of a standardised state from the mean."""
+
 MOST_FOR_PRODUCTS, MOST_INPUTS = 20, 200
 PENALTIES = 1e6, 30, 1, 0.03, 1e-3
 """On all but the linear term. The first leaves that alone."""
@@ -48,31 +51,26 @@ class Step(NamedTuple):
 
 
 class _Expansion:
-    """A constant, the standardised values, and non-linear features of those.
+    """A constant, the standardised values, smooth waves of them, and perhaps their products."""
 
-    Beyond the values that it was made from, only the linear part goes on changing.
-    """
-
-    def __init__(self, values: Floats, waves: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, values: Floats, waves: int, rng: np.random.Generator, products: bool = False
+    ) -> None:
         self._mean, self._scale = values.mean(axis=0), values.std(axis=0)
         self._scale[self._scale < 1e-12 * np.abs(self._mean).clip(1e-100)] = np.inf
-        size, standard = values.shape[1], (values - self._mean) / self._scale
-        self._box = 1.2 * np.array([standard.min(axis=0), standard.max(axis=0)], np.float32)
+        size = values.shape[1]
         self.linear = 1 + size
-        self._factors = np.triu_indices(size if size <= MOST_FOR_PRODUCTS else 0)
-        # Each wave runs along a few of the values, since each effect tends to have few causes.
-        along = rng.random((size, waves)) < rng.uniform(2, 5, waves) / size
-        lengths = np.sqrt(along.sum(axis=0).clip(1)) * rng.choice([0.5, 1, 2], waves)
-        self._waves = (rng.normal(size=along.shape) * along / lengths).astype(np.float32)
+        self._factors = np.triu_indices(size if products and size <= MOST_FOR_PRODUCTS else 0)
+        lengths = np.sqrt(size) * rng.choice(WAVELENGTHS, waves)
+        self._waves = (rng.normal(size=(size, waves)) / lengths).astype(np.float32)
         self._phases = rng.uniform(0, 2 * np.pi, waves).astype(np.float32)
 
     def __call__(self, values: Floats) -> Any:
         standard = ((values - self._mean) / self._scale).astype(np.float32).T
-        inside = standard.clip(self._box[0, :, None], self._box[1, :, None])
-        waves = np.cos(self._waves.T @ inside + self._phases[:, None])
-        products = inside[self._factors[0]] * inside[self._factors[1]]
+        waves = np.cos(self._waves.T @ standard + self._phases[:, None])
+        products = standard[self._factors[0]] * standard[self._factors[1]]
         constant = np.ones((1, len(values)), np.float32)
-        return np.concatenate([constant, standard, products, waves / 2]).T
+        return np.concatenate([constant, standard, products, waves]).T
 
 
 class Dynamics:
@@ -155,7 +153,7 @@ class Dynamics:
         self._ending, ended = None, steps.terminated
         if not ended.any():
             return
-        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng)
+        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng, products=True)
         features, last = self._expand_state(states), steps.rewards[ended]
         model = LogisticRegression(alpha=0.1, solver="lbfgs", max_iter=60, tol=1e-6)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from itertools import chain, islice
+from typing import Any
 
 from shail.fitting.basis import standardisation
 from shail.fitting.networks import Network, Scaling, descend
@@ -38,5 +39,7 @@ def feasible_network(
 
 def scaled[Model: (Network, NetworkModel)](model: Model, factors: Floats) -> Model:
     """With each output multiplied by its factor."""
-    last = [(weights * factors, biases * factors) for weights, biases in model.layers[-1:]]
+    last: list[Any] = [
+        (weights * factors, biases * factors) for weights, biases in model.layers[-1:]
+    ]
     return type(model)(model.weights * factors[:, None], (*model.layers[:-1], *last))
