@@ -20,7 +20,7 @@ REFERENCES = ("auto", "max-likelihood", "cross-validated")
 FEATURE_MAPS = ("linear", "poly2", "rbf")
 POLICY_KINDS = ("auto", "linear", "network", "tree")
 WAYS_TO_ACT = ("auto", "greedy", "sample")
-MOST_EPISODES, MOST_LEAVES = 10**9, 1024
+MOST_EPISODES, MOST_LEAVES, MOST_QUESTIONS = 10**9, 1024, 10_000
 
 
 class Traits(NamedTuple):
@@ -112,12 +112,15 @@ class Settings(Recipe, frozen=True, kw_only=True):
     demonstrated_pairs: int = 0
     """Before retiming. It shows whether demonstrations.csv is whole."""
     any_units: bool = False
+    ask: int = 0
+    """The most labels to ask the expert for."""
     max_seconds: float | None = None
     eval_episodes: int = 1000
     seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._check("ask", whole_number, 0, MOST_QUESTIONS)
         self._check("eval_episodes", whole_number, 0, MOST_EPISODES)
         if self.max_seconds is not None:
             self._check("max_seconds", number, 0, 10**9)

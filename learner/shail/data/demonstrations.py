@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from shail.common.storage import PathLike, refuse_to_overwrite, write_csv
 from shail.data.candidates import Lists
+from shail.data.excerpts import LeadUps, fingerprints
 from shail.data.merging import merged
 from shail.data.nested import Nesting, as_array
 from shail.data.one_hot import from_one_hot
@@ -59,6 +60,9 @@ class Demonstrations:
     lists: Lists | None = None
     """The candidates, without padding."""
 
+    lead_ups: LeadUps | None = None
+    """Only where some pairs are answers or corrections: see `shail.data.excerpts`."""
+
     def __init__(
         self,
         features: Any,
@@ -105,6 +109,19 @@ class Demonstrations:
         """(pairs, longest list, attributes), with zeros where `legal` is false."""
         return None if self.lists is None else self.lists.padded()
 
+    @property
+    def in_excerpt(self) -> Flags:
+        """Which pairs are answers or corrections."""
+        if self.lead_ups is None:
+            return np.zeros(len(self), bool)
+        return np.array([lead_up is not None for lead_up in self.lead_ups])
+
+    def whole_episodes(self) -> tuple[Integers, Integers]:
+        """The first pair and the length of each episode that is no excerpt."""
+        firsts = np.flatnonzero(episode_starts(self.episodes))
+        is_whole = ~self.in_excerpt[firsts]
+        return firsts[is_whole], np.diff(firsts, append=len(self))[is_whole]
+
     def __len__(self) -> int:
         return len(self.actions)
 
@@ -117,6 +134,7 @@ class Demonstrations:
         some.features, some.actions = self.features[rows], self.actions[rows]
         some.episodes, some.origins = self.episodes[rows], self.origins[rows]
         some.legal = None if self.legal is None else self.legal[rows]
+        some.lead_ups = None if self.lead_ups is None else self.lead_ups[rows]
         if self.lists is not None:
             some.lists = self.lists[rows]
             some.legal = some.lists.legal
@@ -164,6 +182,10 @@ class Demonstrations:
         )
         mappings = {str(mapping): mapping for part in parts for mapping in part.columns}
         joined.columns, joined._labels = tuple(mappings.values()), parts[0]._labels
+        if any(part.lead_ups is not None for part in parts):
+            joined.lead_ups = np.concatenate(
+                [np.full(len(p), None) if p.lead_ups is None else p.lead_ups for p in parts]
+            )
         return joined
 
     def extended(self, more: Demonstrations | None) -> Demonstrations:
@@ -179,6 +201,8 @@ class Demonstrations:
         states = both.features
         if both.lists is not None:
             states = np.column_stack([states, both.lists.fingerprints()])
+        if both.lead_ups is not None:  # An answer is no copy of an episode that starts alike.
+            states = np.column_stack([states, fingerprints(both.lead_ups)])
         rows, starts = merged(states, actions, episode_starts(both.episodes), len(self))
         result = both[rows]
         result.episodes = starts.cumsum() - 1

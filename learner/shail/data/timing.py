@@ -15,6 +15,7 @@ def retimed(demos: Demonstrations, delay: int, repeat: int, space: ActionSpace) 
 
     If the teacher mostly idles, that pair takes the first other action in its window, so that a
     brief key press survives. Pairs are dropped if their new action is illegal or past the end.
+    An answer was given in no hurry, and stays as it is.
     """
     if (delay, repeat) == (0, 1):
         return demos
@@ -22,20 +23,24 @@ def retimed(demos: Demonstrations, delay: int, repeat: int, space: ActionSpace) 
     starts = np.flatnonzero(episode_starts(demos.episodes))
     lengths = np.diff(starts, append=len(demos))
     times, ends = places - np.repeat(starts, lengths), np.repeat(starts + lengths, lengths)
+    is_answer = demos.in_excerpt & (np.repeat(lengths, lengths) == 1)
     kept = places[(times % repeat == 0) & (places + delay < ends)]
 
     codes = demos.codes(space)
-    _, kinds, uses = np.unique(codes, axis=0, return_inverse=True, return_counts=True)
-    idles = uses.max() >= IDLE_SHARE * len(demos)
+    _, kinds = np.unique(codes, axis=0, return_inverse=True)
+    uses = np.bincount(kinds[~is_answer], minlength=1)
+    idles = uses.max() >= IDLE_SHARE * uses.sum()
     presses = np.append(np.flatnonzero(idles & (kinds != uses.argmax())), len(demos))
     next_press = presses[np.searchsorted(presses, kept + delay)]
     in_window = next_press < np.minimum(kept + delay + repeat, ends[kept])
-    answers = np.where(in_window, next_press, kept + delay)
+    reactions = places.copy()
+    reactions[kept] = np.where(in_window, next_press, kept + delay)
+    kept = np.union1d(kept, places[is_answer])
     if demos.legal is not None:
-        allowed = space.obeys(codes[answers], demos.legal[kept])
-        kept, answers = kept[allowed], answers[allowed]
+        allowed = space.obeys(codes[reactions[kept]], demos.legal[kept])
+        kept = kept[allowed]
     if not len(kept):
         raise ShailError(f"No pair is left after an action delay of {delay}. Use a shorter one.")
     result = demos[kept]
-    result.actions = demos.actions[answers]
+    result.actions = demos.actions[reactions[kept]]
     return result

@@ -1,12 +1,14 @@
 """Demonstrations as the rows of a table, from which the reader gets the very same numbers."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from shail.data.candidates import Lists
+from shail.data.excerpts import LEAD_UP, LeadUps, cell_of
 from shail.data.vocabulary import as_text
 from shail_protocol.actions import ActionSpace
 from shail_protocol.environment import Environment, Feature
@@ -22,16 +24,28 @@ class Pairs(Protocol):
     episodes: NDArray[Any]
     legal: NDArray[Any] | None
     lists: Lists | None
+    lead_ups: LeadUps | None
 
     def codes(self, space: ActionSpace) -> NDArray[Any]: ...
 
 
 def table_rows(demos: Pairs, environment: Environment) -> Iterator[Sequence[Any]]:
     """The header, and then the pairs, which are converted a block at a time to save memory."""
+    lists = demos.lists
+    rows = (
+        _pair_rows(demos, environment)
+        if lists is None
+        else _candidate_rows(demos, lists, environment)
+    )
+    if demos.lead_ups is None:
+        return rows
+    lead_ups = demos.lead_ups if lists is None else demos.lead_ups[lists.owners]
+    cells = chain([LEAD_UP], map(cell_of, lead_ups))
+    return ([*row, cell] for row, cell in zip(rows, cells, strict=True))
+
+
+def _pair_rows(demos: Pairs, environment: Environment) -> Iterator[Sequence[Any]]:
     space = environment.action_space
-    if demos.lists is not None:
-        yield from _candidate_rows(demos, demos.lists, environment)
-        return
     legal = [] if demos.legal is None else [names[0] for names in legal_names(space)]
     yield ["episode", *environment.feature_names, *space.names, *legal]
     values = space.columns(space.values(demos.codes(space)))

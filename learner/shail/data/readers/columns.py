@@ -10,6 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from shail.data.demonstrations import ColumnMappings
+from shail.data.excerpts import LEAD_UP
 from shail.data.nested import Nesting, numbered_names
 from shail.data.one_hot import Column
 from shail.data.readers.header import Header, loose
@@ -52,6 +53,7 @@ class Columns:
     """The parts, or the mark of the chosen candidate."""
     episode: int | None
     decision: int | None
+    lead_up: int | None
     legal: list[int]
     starts: list[int]
     ends: list[int]
@@ -126,6 +128,7 @@ class Matcher:
         legal = [] if self.environment.candidates else self._legal(header)
         final = header.claim_each(final_flag([name.casefold() for name in header.names]).split())
         starts, ends = header.claim_each(START_FLAGS), header.claim_each(END_FLAGS)
+        lead_up = header.claim(LEAD_UP, exactly=True)
 
         if missing := [name for name in [*self._features, *self._parts] if name not in found]:
             found |= (in_order := self._in_order(header, missing))
@@ -137,8 +140,8 @@ class Matcher:
         self.remember((mapping,))
         features, parts = ([found[n] for n in names] for names in (self._features, self._parts))
         decision = parts.pop(0) if self.environment.candidates else None
-        episode = found.get("episode")
-        return Columns(features, parts, episode, decision, legal, starts, ends, final, mapping)
+        labels = found.get("episode"), decision, lead_up
+        return Columns(features, parts, *labels, legal, starts, ends, final, mapping)
 
     def _as_before(self, header: Header) -> dict[str, int]:
         for known in reversed(self._known):

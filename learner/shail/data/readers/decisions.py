@@ -23,20 +23,23 @@ class Decisions(NamedTuple):
     """Where in that order each decision starts."""
 
     @classmethod
-    def of(cls, table: Name, rows: Integers, labels: NDArray[Any], chosen: Flags) -> Decisions:
+    def of(
+        cls, table: Name, rows: Integers, labels: NDArray[Any], chosen: Flags, asked: Flags
+    ) -> Decisions:
         """Neighbouring rows with the same labels make a decision, and so a label may come again.
 
-        In a log that was sorted by something else, all rows with the same labels do.
+        In a log that was sorted by something else, all rows with the same labels do. A decision
+        whose rows are `asked` is a question, and may have been left open.
         """
         changes = np.append(True, (labels[1:] != labels[:-1]).any(axis=1))
         found = cls(table, rows, np.arange(len(rows)), np.flatnonzero(changes))
-        if not found.any(chosen).all():
+        if not found.any(chosen | asked).all():
             _, firsts, kinds = np.unique(labels, axis=0, return_index=True, return_inverse=True)
             order = np.argsort(firsts[kinds], kind="stable")
             starts = np.flatnonzero(np.diff(kinds[order], prepend=-1))
             if len(starts) == chosen.sum():
                 found = cls(table, rows[order], order, starts)
-        found._require_one_chosen(chosen)
+        found._require_one_chosen(chosen, asked)
         return found
 
     @property
@@ -52,7 +55,9 @@ class Decisions(NamedTuple):
         return np.logical_or.reduceat(flags[self.order], self.starts)
 
     def indices(self, chosen: Flags) -> Integers:
-        return np.flatnonzero(chosen[self.order]) - self.starts
+        """Of each chosen candidate in its list, or 0."""
+        places = np.arange(len(self.order)) - np.repeat(self.starts, self.counts)
+        return np.add.reduceat(places * chosen[self.order], self.starts)
 
     def lists(self, attributes: Floats) -> Lists:
         if self.counts.max() > MOST_CANDIDATES:
@@ -76,9 +81,9 @@ class Decisions(NamedTuple):
         spread[self.order] = np.repeat(low, self.counts, axis=0)
         return spread
 
-    def _require_one_chosen(self, chosen: Flags) -> None:
+    def _require_one_chosen(self, chosen: Flags, asked: Flags) -> None:
         counts = np.add.reduceat(chosen[self.order].astype(np.int64), self.starts)
-        if len(faulty := np.flatnonzero(counts != 1)):
+        if len(faulty := np.flatnonzero((counts > 1) | ~self.any(chosen | asked))):
             others = listing(map(str, self.rows[self.starts[faulty[1:]]].tolist()))
             raise ShailError(
                 f"{self._place(faulty[0])} are one decision, in which {counts[faulty[0]]} "

@@ -14,7 +14,7 @@ from shail_protocol.errors import ShailError, UnknownNameError
 
 _BOOKKEEPING = re.compile(
     r"|unnamed:\d+|index|id|t|steps?|time(step|stamp)?|frame|seed|rew(ard)?s?|returns?|infos?"
-    r"|notes?|remarks?|comments?|next.*|legal.*"
+    r"|notes?|remarks?|comments?|next.*|legal.*|policyguess.*"
 )
 """The loose names of columns that are never taken in order as features."""
 

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from shail.common.formatting import counted
+from shail.data import excerpts
 from shail.data.demonstrations import Demonstrations
 from shail.data.origins import Origins
 from shail.data.readers.blocks import Block, Cells, text_of
@@ -77,6 +78,8 @@ class Table:
         )
         self._unpacked: dict[Packed, list[Cells]] = {}
         """Of the block at hand."""
+        self._lead_ups: list[excerpts.LeadUp | None] = []
+        """Of every step so far, if the table has that column."""
 
     def recognisers(self) -> dict[int, Callable[[str], bool]]:
         """For the columns that hold a step's values: what tells whether a cell could be one."""
@@ -111,6 +114,8 @@ class Table:
         return demos
 
     def _pairs(self, whole: Arrays, episodes: Integers) -> Demonstrations:
+        is_open = whole["in_excerpt"] & np.isnan(whole["actions"]).all(axis=1)
+        whole["actions"][is_open] = 0
         incomplete = self._incomplete(whole)
         demos = Demonstrations(
             whole["features"],
@@ -119,25 +124,26 @@ class Table:
             legal=whole["legal"] if self.columns.legal else None,
             origins=Origins.within(f"{self.path}, row", whole["rows"]),
         )
-        return self._without(demos, incomplete)
+        return self._finished(demos, slice(None), incomplete, is_open)
 
     def _decisions(self, whole: Arrays, episodes: Integers) -> Demonstrations:
         chosen, names = whole["actions"][:, 0] == 1, self._environment.feature_names
         labels = whole["decisions"][:, None]
         if "labels" in whole:
             labels = np.column_stack([whole["labels"][~whole["final"]], labels])
-        decisions = Decisions.of(self.path, whole["rows"], labels, chosen)
+        decisions = Decisions.of(self.path, whole["rows"], labels, chosen, whole["in_excerpt"])
         features, attributes = np.hsplit(whole["features"], [len(names)])
         features[:] = decisions.shared(features, names)
         incomplete = decisions.any(self._incomplete(whole))
+        indices = decisions.indices(chosen)
         demos = Demonstrations(
             features[decisions.firsts],
-            decisions.indices(chosen),
+            indices,
             episodes[decisions.firsts],
             candidates=decisions.lists(attributes),
-            origins=Origins.within(f"{self.path}, row", decisions.rows[chosen[decisions.order]]),
+            origins=Origins.within(f"{self.path}, row", decisions.rows[decisions.starts + indices]),
         )
-        return self._without(demos, incomplete)
+        return self._finished(demos, decisions.firsts, incomplete, ~decisions.any(chosen))
 
     def _incomplete(self, whole: Arrays) -> Flags:
         """Which rows lack a value, if they may be left out. Their gaps become zeros."""
@@ -165,10 +171,32 @@ class Table:
             self.note(f"{count} Those steps are left out.")
         return incomplete
 
-    def _without(self, demos: Demonstrations, incomplete: Flags) -> Demonstrations:
-        if incomplete.all():
+    def _finished(
+        self, demos: Demonstrations, rows: Integers | slice, incomplete: Flags, is_open: Flags
+    ) -> Demonstrations:
+        """With the lead-ups of these rows, and without the questions that were left open."""
+        if self._lead_ups:
+            demos.lead_ups = excerpts.as_array(self._lead_ups)[rows]
+        if is_open.all():
+            columns = listing(map(self.header.label, self.columns.actions))
+            raise ShailError(f"{self.path} has no answers. Fill in {columns} where you can.")
+        if is_open.any():
+            self.note(f"Passed over in {self.path}: {counted(is_open.sum(), 'blank answer')}.")
+        if (unwanted := incomplete | is_open).all():
             raise no_steps(self.path)
-        return demos.without(incomplete) if incomplete.any() else demos
+        return demos.without(unwanted) if unwanted.any() else demos
+
+    def _read_lead_ups(self, block: Block) -> Flags:
+        """Returns which rows have one."""
+        if (place := self.columns.lead_up) is None:
+            return np.zeros(len(block.rows), bool)
+        label, cells = self.header.label(place), text_of(block.column(place))
+        found = [
+            excerpts.from_cell(cell, self._environment, self.numerals.place(label, row))
+            for row, cell in zip(block.rows, cells, strict=True)
+        ]
+        self._lead_ups += found
+        return np.array([lead_up is not None for lead_up in found])
 
     def _convert(self, block: Block) -> Arrays:
         columns, self._unpacked = self.columns, {}
@@ -196,7 +224,11 @@ class Table:
             gaps[:, at] = place in marks and np.isnan(marks[place][steps])
         if columns.decision is not None:
             part["decisions"] = self._labels(columns.decision, block, "decision")
+        in_excerpt = self._read_lead_ups(block)
+        if columns.episode is None and not (columns.starts or columns.ends):
+            part["starts"][steps] |= in_excerpt
         return part | {
+            "in_excerpt": in_excerpt,
             "rows": np.array(block.rows),
             "features": self._columns(columns.features, block),
             "actions": self._columns(columns.actions, block),
