@@ -18,6 +18,12 @@ _BOOKKEEPING = re.compile(
 )
 """The loose names of columns that are never taken in order as features."""
 
+_TEACHER = re.compile(
+    r"(operator|teacher|demonstrator|expert|annotator|labell?er|author|user|player|driver|pilot"
+    r"|dispatcher|planner|engineer|employee|person|crew|team|shift|who|(\w+ed)?by)(name|id)?"
+)
+"""The loose names of columns that say who acted."""
+
 type Derived = Formula | tuple[Packed, int]
 """A column that is computed, or one of the values of a packed one."""
 
@@ -72,6 +78,12 @@ class Header:
                 self.free.remove(place)
                 return place
         return None
+
+    def teacher(self) -> int | None:
+        """The first free column that says who acted."""
+        return next(
+            (p for p in sorted(self.free) if _TEACHER.fullmatch(plain(self.label(p)))), None
+        )
 
     def claim_each(self, names: Sequence[str]) -> list[int]:
         return [place for name in names if (place := self.claim(name)) is not None]

@@ -80,6 +80,9 @@ class Table:
         """Of the block at hand."""
         self._lead_ups: list[excerpts.LeadUp | None] = []
         """Of every step so far, if the table has that column."""
+        self._teacher = header.teacher()
+        self._teachers: dict[str, int] = {}
+        """A number for each one's name."""
 
     def recognisers(self) -> dict[int, Callable[[str], bool]]:
         """For the columns that hold a step's values: what tells whether a cell could be one."""
@@ -122,7 +125,7 @@ class Table:
             whole["actions"].reshape(-1, *self._environment.action_space.shape),
             episodes,
             legal=whole["legal"] if self.columns.legal else None,
-            origins=Origins.within(f"{self.path}, row", whole["rows"]),
+            origins=self._origins(whole),
         )
         return self._finished(demos, slice(None), incomplete, is_open)
 
@@ -141,9 +144,17 @@ class Table:
             indices,
             episodes[decisions.firsts],
             candidates=decisions.lists(attributes),
-            origins=Origins.within(f"{self.path}, row", decisions.rows[decisions.starts + indices]),
+            origins=self._origins(whole)[decisions.order[decisions.starts + indices]],
         )
         return self._finished(demos, decisions.firsts, incomplete, ~decisions.any(chosen))
+
+    def _origins(self, whole: Arrays) -> Origins:
+        teachers = None
+        if self._teacher is not None:
+            label = self.header.label(self._teacher)
+            names = [name and f"{label} {name}" for name in self._teachers]
+            teachers = np.array(names, object)[whole["teachers"]]
+        return Origins.within(f"{self.path}, row", whole["rows"], teachers)
 
     def _incomplete(self, whole: Arrays) -> Flags:
         """Which rows lack a value, if they may be left out. Their gaps become zeros."""
@@ -227,6 +238,9 @@ class Table:
         in_excerpt = self._read_lead_ups(block)
         if columns.episode is None and not (columns.starts or columns.ends):
             part["starts"][steps] |= in_excerpt
+        if self._teacher is not None:
+            known, names = self._teachers, text_of(self._cells(self._teacher, block))
+            part["teachers"] = np.array([known.setdefault(n.strip(), len(known)) for n in names])
         return part | {
             "in_excerpt": in_excerpt,
             "rows": np.array(block.rows),
