@@ -18,6 +18,7 @@ from shail.runs.evaluation import Judge, require_same_task
 from shail.runs.interrupts import Interrupted, Unfinished
 from shail.runs.judging import judge_run
 from shail.runs.progress import Progress
+from shail.runs.recorded import may_recall
 from shail.runs.replays import PLAYERS
 from shail.runs.run import Result, Run, Summary
 from shail.runs.status import showing_progress
@@ -121,6 +122,9 @@ def train(
     settings.require_method_fits()
     if not any_units:
         require_same_units(sim, [demos, test_demos], seed)
+    recalled = None
+    if start_from and may_recall(start_from.settings, settings):
+        recalled = start_from.training_episodes()
     held_out = test_demos and settings.retime(test_demos)
     judge = Judge(sim, settings, reward, seed, settings.retime(demos), held_out)
     seconds = inf if max_seconds is None else max_seconds
@@ -130,6 +134,8 @@ def train(
         progress.stage = "fitting the demonstrations"
         with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
             problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
+        if recalled:
+            problem.recall(recalled)
         share = search_share(settings)
         problem.budget = Budget(
             share * settings.step_limit, started + share * SEARCH_SHARE * seconds
@@ -222,4 +228,4 @@ def _unjudged_run(
         charged_early_endings=problem.charges_early_endings,
         results={who: Result() for who in PLAYERS},
     )
-    return Run(policy, il, demos, settings, summary, {})
+    return Run(policy, il, demos, settings, summary, {}, recorded=problem.recorded)

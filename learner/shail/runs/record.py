@@ -1,14 +1,17 @@
 """All that is known of a training."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from shail.data.demonstrations import Demonstrations
 from shail.policies.policy import Policy
+from shail.runs.recorded import load_recorded
 from shail.runs.replays import Replay
 from shail.runs.results import Result, Summary
 from shail.settings import Settings
+from shail_protocol.episodes import Rollouts
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -23,6 +26,8 @@ class RunRecord:
     """A few episodes of `policy`, `il` and `expert`, on the same seeds."""
     source: Policy | None = None
     """The trained policy that a tree was fitted to. It is then a player too."""
+    recorded: Rollouts | Path | None = None
+    """The latest episodes of training, or the file that has them."""
 
     def __repr__(self) -> str:
         return f"<Run of {self.summary.env}: {self.summary.results['policy']}>"
@@ -43,6 +48,11 @@ class RunRecord:
     @property
     def named_results(self) -> dict[str, Result]:
         return {name: self.summary.results[who] for who, name in self.names.items()}
+
+    def training_episodes(self) -> Rollouts | None:
+        if not isinstance(path := self.recorded, Path):
+            return path
+        return load_recorded(path, self.settings.environment) if path.exists() else None
 
     def decisions(self) -> Demonstrations:
         """The pairs as they were trained on, and then the decisions in the policy's episodes."""

@@ -2,7 +2,9 @@
 
 import zlib
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -12,7 +14,7 @@ from numpy.typing import NDArray
 
 from shail.common.storage import require_known_version
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Floats, Rollouts
+from shail_protocol.episodes import Columns, Floats, Rollouts
 from shail_protocol.errors import LimitError, ShailError
 
 PLAYERS = ("policy", "il", "expert")
@@ -83,19 +85,26 @@ def save_replays(path: Path, replays: dict[str, Replay]) -> None:
     has_lists = any("candidates" in replay.rollouts.columns for replay in replays.values())
     arrays: dict[str, Any] = {"format_version": 2 if has_parts or has_lists else 1}
     for who, replay in replays.items():
-        rollouts, columns = replay.rollouts, dict(replay.rollouts.columns)
-        own = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
-        own["numbers"] = np.array(replay.numbers)
-        if "frame" in columns:
-            packed = PackedFrames.of(columns.pop("frame"))
-            own |= {f"frames/{name}": array for name, array in vars(packed).items()}
-        own |= {f"columns/{name}": array for name, array in columns.items()}
+        own = arrays_of(replay.rollouts) | {"numbers": np.array(replay.numbers)}
         own |= {f"rewards/{name}": array for name, array in replay.rewards.items()}
         arrays |= {f"{who}/{name}": array for name, array in own.items()}
     np.savez_compressed(path, **arrays)
 
 
 def load_replays(path: Path, environment: Environment) -> dict[str, Replay]:
+    with reading(path, "Restore it, or train again.") as archive:
+        players = {who: _under(f"{who}/", archive) for who in (*PLAYERS, SOURCE)}
+        replays = {who: _assemble(own) for who, own in players.items() if own}
+        for who, replay in replays.items():
+            faults = chain(faults_of(replay.rollouts, environment), _reward_faults(replay))
+            if fault := next(faults, None):
+                raise ValueError(f"the episodes of {who} {fault}")
+    return replays
+
+
+@contextmanager
+def reading(path: Path, remedy: str) -> Iterator[Any]:
+    """An archive of episodes. Whatever goes wrong inside is taken for damage to it."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             assert archive.zip
@@ -105,16 +114,28 @@ def load_replays(path: Path, environment: Environment) -> dict[str, Replay]:
                     "Train again with a shorter --horizon."
                 )
             require_known_version(path, int(archive["format_version"]))
-            players = {who: _under(f"{who}/", archive) for who in (*PLAYERS, SOURCE)}
-        replays = {who: _assemble(own) for who, own in players.items() if own}
-        for who, replay in replays.items():
-            if fault := next(_faults(replay, environment), None):
-                raise ValueError(f"the episodes of {who} {fault}")
-        return replays
+            yield archive
     except (*_DAMAGE, BadZipFile, zlib.error) as error:
         raise ShailError(
-            f"{path} is missing, damaged or from another run: {error}. Restore it, or train again."
+            f"{path} is missing, damaged or from another run: {error}. {remedy}"
         ) from None
+
+
+def arrays_of(rollouts: Rollouts) -> dict[str, Any]:
+    """By their keys in an archive."""
+    arrays = {name: getattr(rollouts, name) for name in ("lengths", "endings", "actions")}
+    columns = dict(rollouts.columns)
+    if "frame" in columns:
+        packed = PackedFrames.of(columns.pop("frame"))
+        arrays |= {f"frames/{name}": array for name, array in vars(packed).items()}
+    return arrays | {f"columns/{name}": array for name, array in columns.items()}
+
+
+def rollouts_of(arrays: Any) -> Rollouts:
+    columns = _under("columns/", arrays)
+    if frames := _under("frames/", arrays):
+        columns["frame"] = PackedFrames(**frames)
+    return Rollouts(arrays["lengths"], arrays["endings"], columns, arrays["actions"])
 
 
 def _under(prefix: str, arrays: Any) -> dict[str, Any]:
@@ -122,28 +143,29 @@ def _under(prefix: str, arrays: Any) -> dict[str, Any]:
 
 
 def _assemble(own: dict[str, Any]) -> Replay:
-    columns = _under("columns/", own)
-    if frames := _under("frames/", own):
-        columns["frame"] = PackedFrames(**frames)
-    rollouts = Rollouts(own["lengths"], own["endings"], columns, own["actions"])
-    return Replay(rollouts, _under("rewards/", own), tuple(map(int, own.get("numbers", ()))))
+    numbers = tuple(map(int, own.get("numbers", ())))
+    return Replay(rollouts_of(own), _under("rewards/", own), numbers)
 
 
-def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
+def _reward_faults(replay: Replay) -> Iterator[str]:
+    if not len(replay.rollouts) == len(replay.numbers) == len(set(replay.numbers)):
+        yield "lack a number each"
+    if "shaping" not in replay.rewards:
+        yield "lack their shaping rewards"
+    if any(array.shape != (replay.rollouts.steps,) for array in replay.rewards.values()):
+        yield "lack a reward for each step"
+    yield from _infinities(replay.rewards)
+
+
+def faults_of(rollouts: Rollouts, environment: Environment) -> Iterator[str]:
     """What keeps these from being episodes of the environment. Each check relies on the last."""
-    rollouts, actions = replay.rollouts, np.asarray(replay.rollouts.actions)
+    actions = np.asarray(rollouts.actions)
     lengths, columns, space = rollouts.lengths, rollouts.columns, environment.action_space
     counts = lengths, rollouts.endings, *([actions] if space.is_single_choice else [])
     if any(array.dtype.kind not in "iu" or array.ndim != 1 for array in counts):
         yield "are not counted in whole numbers"
     if lengths.min(initial=1) < 1 or not 0 < len(lengths) == len(rollouts.endings):
         yield "have impossible lengths"
-    if not len(lengths) == len(replay.numbers) == len(set(replay.numbers)):
-        yield "lack a number each"
-    if "shaping" not in replay.rewards:
-        yield "lack their shaping rewards"
-    if any(array.shape != (rollouts.steps,) for array in replay.rewards.values()):
-        yield "lack a reward for each step"
     if actions.shape != (rollouts.steps, *space.shape):
         yield "lack an action for each step"
     if not space.allows(actions).all():
@@ -161,6 +183,10 @@ def _faults(replay: Replay, environment: Environment) -> Iterator[str]:
         shape = columns[name].shape if name in columns else ()
         if shape[:1] != (rows,) or (name in widths and shape != (rows, *widths[name])):
             yield f"have no {name} column that fits {environment.name}"
-    for name, array in (*columns.items(), *replay.rewards.items()):
+    yield from _infinities(columns)
+
+
+def _infinities(arrays: Columns) -> Iterator[str]:
+    for name, array in arrays.items():
         if name != "frame" and not np.isfinite(array).all():
             yield f"have a {name} that is not a finite number"

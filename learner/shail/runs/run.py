@@ -19,6 +19,7 @@ from shail.policies.files import load_policy, save_policy
 from shail.runs.display import Film, film_of, results_html
 from shail.runs.migration import migrated_settings
 from shail.runs.record import RunRecord
+from shail.runs.recorded import RECORDED, save_recorded
 from shail.runs.replays import PLAYERS, SOURCE, load_replays, save_replays
 from shail.runs.report import render_report
 from shail.runs.results import Result as Result
@@ -36,6 +37,8 @@ class Run(RunRecord):
             with staged(path) as draft:
                 draft.mkdir(0o700 if path.exists() else 0o777)
                 self._write(draft)
+                if episodes := self.training_episodes():
+                    save_recorded(draft / RECORDED, episodes)
                 require_room(path, force)  # Another process may have taken the name since.
                 earlier = _set_aside(path, draft) if path.exists() else None
             if earlier:
@@ -97,9 +100,8 @@ def _set_aside(path: Path, draft: Path) -> Path:
 def _clear_away(earlier: Path, path: Path) -> None:
     """Delete the files that were replaced. Whatever the user put beside them moves over."""
     for entry in list(earlier.iterdir()):
-        if (path / entry.name).exists() or (
-            entry.name == "source.json" and format_version_of(entry)
-        ):
+        is_source = entry.name == "source.json" and format_version_of(entry)
+        if (path / entry.name).exists() or is_source or entry.name == RECORDED:
             entry.unlink()
         else:
             entry.rename(path / entry.name)
@@ -137,5 +139,5 @@ def load_run(path: PathLike) -> Run:
         )
     pairs = load_run_pairs(folder, environment)
     replays = load_replays(folder / "rollouts.npz", environment)
-    policy, il, *source = policies.values()
-    return Run(policy, il, pairs, settings, summary, replays, *source)
+    policy, il, source = policies["policy.json"], policies["il.json"], policies.get("source.json")
+    return Run(policy, il, pairs, settings, summary, replays, source, folder.resolve() / RECORDED)
