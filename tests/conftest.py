@@ -1,14 +1,16 @@
-"""One real server, on a free loopback port, for all the tests that only need the domains."""
+"""What the tests share: a real server of the domains, two trained runs, and the command."""
 
+import gc
 import os
 import signal
-import subprocess
-import sys
+from functools import partial
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
 from threadpoolctl import threadpool_limits
 
+import commands
 import shail
 from shail_simulator.catalog import find_builders
 from shail_simulator.server import start_server
@@ -17,7 +19,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 for variable in "SHAIL_SIMULATOR", "SHAIL_TOKEN", "SHAIL_CA_FILE":
     os.environ.pop(variable, None)
-threadpool_limits(1)  # The tests run two at a time, and their fits are small.
+os.environ["XDG_CACHE_HOME"] = str(Path(__file__).parents[1] / ".compiled_cache")  # For JAX.
+# The tests run two at a time, and their fits are small.
+threadpool_limits(1)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+# Commands freeze what they import, which Hypothesis would then take for garbage.
+gc.freeze = lambda: None
 # A background job ignores Ctrl-C, and so would the commands that the tests send it to.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
@@ -53,19 +60,11 @@ def cartpole_run(cartpole):
 
 @pytest.fixture
 def cli(tmp_path):
-    """Run the `shail` command as its own process, in an empty folder."""
+    """Run the `shail` command in an empty folder. It shares this process, which saves seconds."""
+    return partial(commands.in_this_process, tmp_path)
 
-    def run(*arguments, fails=False, **environment):
-        done = subprocess.run(
-            [sys.executable, "-m", "shail_cli", *map(str, arguments)],
-            cwd=tmp_path,
-            env=os.environ | environment,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
-        assert "Traceback" not in done.stderr, done.stderr
-        assert (done.returncode != 0) == fails, done.stderr
-        return done
 
-    return run
+@pytest.fixture
+def cli_process(tmp_path):
+    """Like `cli`, for when a process of its own is the point."""
+    return partial(commands.in_own_process, tmp_path)

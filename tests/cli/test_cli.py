@@ -11,10 +11,10 @@ import pytest
 import mock_simulator
 
 
-def test_from_demonstrations_to_an_evaluated_run(cli, tmp_path):
+def test_from_demonstrations_to_an_evaluated_run(cli, cli_process, tmp_path):
     cli("demos", "cartpole", "--pairs", 30, "--expert", "e2", "-o", "pairs.csv")
-    printed = cli("train", "cartpole", "--demos", "pairs.csv", "--expert", "e2", "--json").stdout
-    summary = json.loads(printed)
+    done = cli_process("train", "cartpole", "--demos", "pairs.csv", "--expert", "e2", "--json")
+    summary = json.loads(done.stdout)
     assert summary == json.loads((tmp_path / "runs/cartpole-1/summary.json").read_text())
     assert (summary["pairs"], summary["feasible"]) == (30, True)
     assert summary["results"]["expert"]["score"] > 900
@@ -25,7 +25,7 @@ def test_from_demonstrations_to_an_evaluated_run(cli, tmp_path):
 
 
 def test_only_force_replaces_a_run_and_other_files_survive(cli, address, tmp_path):
-    train = "train", "cartpole", "--simulator", address, "--max-steps", 0, "-o"
+    train = "train", "cartpole", "--simulator", address, "--pairs", 25, "--max-steps", 0, "-o"
     table = cli(*train, "run").stdout
     assert all(word in table for word in ("expert", "cloning", "SHAIL", "recall of left"))
     (tmp_path / "run/notes.txt").write_text("mine")
@@ -99,6 +99,7 @@ def test_ctrl_c_saves_the_run(address, tmp_path, stop):
         "import time\ndef shaping(steps):\n    open('searching', 'w').close()\n    time.sleep(60)\n"
     )
     command = f"-m shail_cli train driving --shaping slow:shaping --json --simulator {address}"
+    command += " --pairs 20"
     with subprocess.Popen([sys.executable, *command.split()], cwd=tmp_path, stdout=-1) as learner:
         while not (tmp_path / "searching").exists() and learner.poll() is None:
             time.sleep(0.05)

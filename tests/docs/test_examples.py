@@ -28,9 +28,8 @@ def test_noisy_play_does_not_give_a_policy_that_idles(cli, example, tmp_path):
     example("game")
     for arguments in ("play.csv", "450", "0"), ("test.csv", "900", "1"):
         subprocess.run([sys.executable, "player.py", *arguments], cwd=tmp_path, check=True)
-    flags = (
-        "--demos play.csv --test-demos test.csv --shaping=-crash --max-steps 40000 -o run --json"
-    )
+    flags = "--demos play.csv --test-demos test.csv --shaping=-crash --max-steps 40000"
+    flags += " --policy linear --updates-per-step 0 -o run --json"
     summary = json.loads(cli("train", "gym:runner:Runner-v0", *flags.split()).stdout)
     assert_clearly_better(summary["results"])
     assert min(summary["results"]["policy"]["recall"].values()) > 0
@@ -49,7 +48,8 @@ def test_a_researchers_expert_shaping_and_solver(cli, example):
     train = (
         "train gym:Taxi-v4 --expert research:expert --shaping research:progress --pairs 200 --json"
     )
-    assert_clearly_better(json.loads(cli(*train.split(), "--max-steps", 60_000).stdout)["results"])
+    flags = "--policy linear --updates-per-step 0 --max-steps 60000"
+    assert_clearly_better(json.loads(cli(*train.split(), *flags.split()).stdout)["results"])
     flags = "--method research:hill_climb --max-steps 3000 --eval-episodes 5"
     summary = json.loads(cli(*train.split(), *flags.split()).stdout)
     assert (summary["method"], summary["stopped_by"]) == ("hill_climb()", "max_steps")

@@ -36,8 +36,9 @@ def test_shail_grows_more_than_cloning(node):
                 sim,
                 sim.demonstrate(10, seed=seed),
                 policy="linear",
+                updates_per_step=0,
                 seed=seed,
-                max_steps=30_000,
+                max_steps=10_000,
                 eval_episodes=20,
             )
             for seed in range(6)

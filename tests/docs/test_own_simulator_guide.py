@@ -3,19 +3,19 @@
 import re
 import shlex
 import shutil
-import subprocess
-import sys
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
+from commands import in_this_process
 from mock_dm_server import Catch, serving
 from node_example import NODE_EXAMPLE, require_node, started
+from serving import SHAIL
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "own-simulator.md").read_text()
-SMALL = "--max-steps", "200", "--eval-episodes", "2"
+SMALL = "--policy linear --updates-per-step 0 --max-steps 200 --eval-episodes 2"
 
 # For each block of commands in turn, words that it must print.
 EXPECTED = [
@@ -43,23 +43,25 @@ def test_the_commands_work(block, words, tmp_path):
         addresses = {"10000": servers.enter_context(serving(Catch()))}
         for line in block.splitlines():
             command = shlex.split(re.sub(r"localhost:(\d+)", lambda m: addresses[m[1]], line))
-            if command[0] == "shail":
-                small = SMALL if command[1] == "train" else ()
-                command = [sys.executable, "-m", "shail_cli", *command[1:], *small]
             match command:
                 case ["cd", path]:
                     folder /= path
                 case ["npm", "ci", "--prefix", "examples/node"]:
                     require_node()  # Tests install nothing. CI runs this very line before them.
-                case [*server, "--port", port, "&"]:
-                    free = [*server, "--port", "0"]
+                case [program, *arguments, "--port", port, "&"]:
+                    free = [
+                        *(SHAIL if program == "shail" else [program]),
+                        *arguments,
+                        "--port",
+                        "0",
+                    ]
                     addresses[port] = servers.enter_context(started(free, cwd=folder))
+                case ["shail", "train", *arguments]:
+                    printed += in_this_process(folder, "train", *arguments, *SMALL.split()).stdout
+                case ["shail", *arguments]:
+                    printed += in_this_process(folder, *arguments).stdout
                 case _:
-                    done = subprocess.run(
-                        command, cwd=folder, capture_output=True, text=True, timeout=120
-                    )
-                    assert done.returncode == 0, done.stdout + done.stderr
-                    printed += done.stdout
+                    pytest.fail(f"This test does not know how to run: {line}")
     assert words in printed
 
 

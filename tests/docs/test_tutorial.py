@@ -65,7 +65,7 @@ def test_the_table_and_the_npz_recipe(cartpole, tmp_path, monkeypatch):
     exec(code["python"], {"episodes": [(part.features, part.actions) for part in parts]})
     demos = shail.load_demonstrations("mine.npz", cartpole)
     assert np.bincount(demos.episodes).tolist() == [5, 40, 200]
-    run = shail.train(cartpole, demos, method="il", eval_episodes=0)
+    run = shail.train(cartpole, demos, method="il", policy="linear", eval_episodes=0)
     assert (run.summary.pairs, run.summary.results["policy"].train_accuracy > 0.9) == (245, True)
 
 

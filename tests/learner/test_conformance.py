@@ -230,7 +230,7 @@ def demos():
 @pytest.mark.parametrize("fault", WRONG_REPLIES)
 def test_training_on_wrong_replies_ends_in_an_error(fault, demos):
     with connected(Walk(fault)) as sim, pytest.raises(ShailError) as caught:
-        shail.train(sim, demos, policy="linear", max_steps=300, eval_episodes=8)
+        shail.train(sim, demos, policy="linear", updates_per_step=0, max_steps=300, eval_episodes=8)
     if isinstance(caught.value, Unfinished):
         assert caught.value.run.summary.stopped_by == "simulator_error"
         assert caught.value.run.summary.results["policy"].shaping_value is None
@@ -248,7 +248,9 @@ def test_the_least_that_the_protocol_allows_still_trains():
     """One episode at a time, no `Rollout`, no seeds. The teacher was seen only on the right."""
     pairs = shail.Demonstrations([[2.5, 1, 0], [1.5, 1, 0]], [LEFT, LEFT])
     with connected(Walk("ignores seeds", max_batch=1)) as sim:
-        run = shail.train(sim, pairs, policy="linear", max_steps=4000, eval_episodes=40)
+        run = shail.train(
+            sim, pairs, policy="linear", updates_per_step=0, max_steps=4000, eval_episodes=40
+        )
     ours, cloned = (run.summary.results[who] for who in ("policy", "il"))
     assert ours.shaping_value - ours.shaping_ci > cloned.shaping_value + cloned.shaping_ci
     assert run.policy.predict([[2.5, 1, "grass"]], legal=[1, 1, 1]).tolist() == [LEFT]
@@ -272,7 +274,8 @@ def test_the_speed_is_no_more_than_the_simulator_manages(monkeypatch):
     assert 0 < rates["Play"] <= 100
 
 
-def test_the_command_passes_a_warning_and_fails_a_failure(cli):
+def test_the_command_passes_a_warning_and_fails_a_failure(cli, monkeypatch):
+    monkeypatch.setattr(conformance.speed, "SECONDS", 0.01)
     with serving(Walk("ignores seeds")) as address:
         shown = cli("check", address).stdout
     assert "Ready to train on (failed: 0, warnings: 1)" in shown

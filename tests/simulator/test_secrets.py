@@ -112,9 +112,9 @@ def test_nothing_that_a_served_simulator_says_holds_the_value(tmp_path):
     assert "made" not in "".join([*said, log])
 
 
-def test_a_server_that_cannot_start_does_not_log_the_value(tmp_path, cli):
+def test_a_server_that_cannot_start_does_not_log_the_value(tmp_path, cli_process):
     (tmp_path / "vault.py").write_text(VAULT)
     flags = "--env-option", f"api_key={SECRET}", "--port", 0
-    log = cli("serve", "gym:vault:Broken-v0", *flags, fails=True).stderr
+    log = cli_process("serve", "gym:vault:Broken-v0", *flags, fails=True).stderr
     assert "***" in log
     assert "made" not in log

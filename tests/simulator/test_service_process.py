@@ -17,7 +17,7 @@ from serving import BENCHMARKS, SHAIL, address_of, eventually, port_of, process
 from shail_protocol.errors import ShailError, SimulatorError
 
 
-def test_a_server_from_start_to_sigterm(cli, monkeypatch):
+def test_a_server_from_start_to_sigterm(cli_process, monkeypatch):
     monkeypatch.syspath_prepend(BENCHMARKS)
     read_metric = runpy.run_path(str(BENCHMARKS / "operations_soak.py"))["read_metric"]
     command = *SHAIL, "serve", "cartpole", "--port", 0, "--metrics-port", 0
@@ -28,7 +28,7 @@ def test_a_server_from_start_to_sigterm(cli, monkeypatch):
             sim.demonstrate(300)
             for host in "127.0.0.1", "localhost":
                 flags = "--host", host, "--port", port_of(address)
-                second = cli("serve", "cartpole", *flags, fails=True)
+                second = cli_process("serve", "cartpole", *flags, fails=True)
                 assert f"port {port_of(address)}" in second.stderr
             sim.demonstrate(40, lambda features, legal: (features[:, 2:].sum(axis=1) > 0) * 1)
         with pytest.raises(SimulatorError):

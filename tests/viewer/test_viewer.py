@@ -280,11 +280,12 @@ def test_an_ffmpeg_that_fails_at_the_end_replaces_nothing(driving_run, tmp_path,
     assert path.read_text() == "old"
 
 
-def test_with_no_display_it_saves_but_opens_no_window(cli, folder):
+def test_with_no_display_it_saves_but_opens_no_window(cli_process, folder):
     bare = {"DISPLAY": "", "WAYLAND_DISPLAY": "", "SDL_VIDEODRIVER": "dummy"}
-    done = cli("view", folder, "--save", "a.png", "--episode", 2, "--end", 9, "--json", **bare)
+    flags = "--save", "a.png", "--episode", 2, "--end", 9, "--json"
+    done = cli_process("view", folder, *flags, **bare)
     assert json.loads(done.stdout) == {"file": "a.png", "frames": 1, "episode": 2, "step": 9}
-    assert "--save" in cli("view", folder, fails=True, **bare).stderr
+    assert "--save" in cli_process("view", folder, fails=True, **bare).stderr
 
 
 @pytest.mark.parametrize(
@@ -292,11 +293,11 @@ def test_with_no_display_it_saves_but_opens_no_window(cli, folder):
     ["", "raise ImportError('undefined symbol')", "raise ModuleNotFoundError('no pygame')"],
     ids=["only pygame", "both, mixed up", "neither"],
 )
-def test_the_wrong_pygame_gets_a_remedy(cli, tmp_path, init):
+def test_the_wrong_pygame_gets_a_remedy(cli_process, tmp_path, init):
     (package := tmp_path / "site" / "pygame").mkdir(parents=True)
     (package / "__init__.py").write_text(init)
     (package / "font.py").touch()
-    error = cli("view", "run", fails=True, PYTHONPATH=str(package.parent)).stderr
+    error = cli_process("view", "run", fails=True, PYTHONPATH=str(package.parent)).stderr
     assert "pip uninstall -y pygame pygame-ce && pip install pygame-ce" in error
 
 

@@ -1,6 +1,5 @@
 """Risks, worst episodes and paired differences, against each episode played by itself."""
 
-import gc
 import json
 
 import numpy as np
@@ -96,7 +95,6 @@ def test_runs_are_compared_on_paired_episodes(driving, runs, address, tmp_path, 
     for name, run in runs.items():
         run.save(tmp_path / name)
     evaluate([tmp_path / name for name in runs], simulator=address, as_json=True)
-    gc.unfreeze()  # The command freezes its imports, which misleads Hypothesis's checks.
     printed = json.loads(capsys.readouterr().out)[str(tmp_path / "on 60")]
     assert printed["differences"]["score"]["value"] == lead.value
 

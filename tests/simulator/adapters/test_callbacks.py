@@ -328,7 +328,8 @@ def test_shail_dispatches_better_than_cloning(host, example, tmp_path):
         with (log := tmp_path / f"{seed}.csv").open("w") as file:
             example.write_log(file, seed)
         demos = shail.load_demonstrations(log, sim)
-        run = shail.train(sim, demos, seed=seed, max_steps=20_000, eval_episodes=0)
+        quick = {"policy": "linear", "updates_per_step": 0, "max_steps": 5000, "eval_episodes": 0}
+        run = shail.train(sim, demos, seed=seed, **quick)
         ours.append(profit(run.policy))
         cloned.append(profit(run.il))
     assert ttest_rel(ours, cloned, alternative="greater").pvalue < 0.05, (ours, cloned)

@@ -138,7 +138,8 @@ def test_nested_observations_info_options_and_action_numbers():
 
 def test_a_policy_speaks_the_environments_own_numbers():
     with hosted(WALK, max_episode_steps="20") as sim:
-        run = shail.train(sim, sim.demonstrate(9, forward), max_steps=500, eval_episodes=5)
+        demos = sim.demonstrate(9, forward)
+        run = shail.train(sim, demos, updates_per_step=0, max_steps=500, eval_episodes=5)
     assert run.policy.predict([0, 5, 0, 1]) == 1
     assert run.summary.shaping_is_score
     with pytest.raises(shail.ShailError, match="category of rest0 '4'"):
