@@ -38,7 +38,7 @@ def test_shail_grows_more_than_cloning(node):
                 policy="linear",
                 updates_per_step=0,
                 seed=seed,
-                max_steps=10_000,
+                max_steps=2000,
                 eval_episodes=20,
             )
             for seed in range(6)

@@ -12,6 +12,7 @@ from commands import in_this_process
 from mock_dm_server import Catch, serving
 from node_example import NODE_EXAMPLE, require_node, started
 from serving import SHAIL
+from shail import conformance
 
 ROOT = Path(__file__).parents[2]
 GUIDE = (ROOT / "docs" / "own-simulator.md").read_text()
@@ -32,7 +33,8 @@ BLOCKS = re.findall(r"```sh\n(.*?)```", GUIDE, re.DOTALL)
 @pytest.mark.parametrize(
     ("block", "words"), list(zip(BLOCKS, EXPECTED, strict=True)), ids=range(len(EXPECTED))
 )
-def test_the_commands_work(block, words, tmp_path):
+def test_the_commands_work(block, words, tmp_path, monkeypatch):
+    monkeypatch.setattr(conformance.speed, "SECONDS", 0.01)
     for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", GUIDE, re.DOTALL):
         (tmp_path / name).write_text(code)
     shutil.copytree(ROOT / "examples" / "dispatch", tmp_path / "examples" / "dispatch")

@@ -55,10 +55,8 @@ def test_the_tutorial(cli, tmp_path):
 
 def test_the_table_and_the_npz_recipe(cartpole, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    code, parts = (
-        dict(blocks("demonstrations.md")),
-        [cartpole.demonstrate(n, seed=n) for n in (5, 40, 200)],
-    )
+    code = dict(reversed(blocks("demonstrations.md")))  # The first in each language.
+    parts = [cartpole.demonstrate(n, seed=n) for n in (5, 40, 200)]
     Path("mine.csv").write_text(code["csv"])
     assert shail.load_demonstrations("mine.csv", cartpole).actions.tolist() == [1, 0]
 

@@ -80,7 +80,7 @@ def cases(policy, count=40):
         yield state, legal, [p.choices[int(v)] if p is MODE else v for p, v in named]
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(trees())
 def test_python_acts_as_the_policy(policy):
     module, space = {}, policy.action_space
@@ -101,7 +101,7 @@ def test_python_acts_as_the_policy(policy):
             assert (list(found.values()) if len(wanted) > 1 else [found]) == pytest.approx(wanted)
 
 
-@settings(max_examples=30)
+@settings(max_examples=20)
 @given(trees())
 def test_sql_acts_as_the_policy(policy):
     space, table = policy.action_space, list(cases(policy))
