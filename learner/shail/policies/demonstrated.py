@@ -23,4 +23,4 @@ def demonstrated_inputs(demos: Demonstrations, encoding: Encoding, history: Hist
     episodes = starts.cumsum()
     starts = episode_starts(np.insert(episodes, places, episodes[places]))
     is_pair = np.insert(np.ones(len(demos), bool), places, False)
-    return history.of_episodes(encoding.expand(features), codes, starts)[is_pair]
+    return np.asarray(history.of_episodes(encoding.expand(features), codes, starts)[is_pair])

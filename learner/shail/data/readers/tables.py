@@ -192,7 +192,8 @@ class Table:
             columns = listing(map(self.header.label, self.columns.actions))
             raise ShailError(f"{self.path} has no answers. Fill in {columns} where you can.")
         if is_open.any():
-            self.note(f"Passed over in {self.path}: {counted(is_open.sum(), 'blank answer')}.")
+            blanks = counted(int(is_open.sum()), "blank answer")
+            self.note(f"Passed over in {self.path}: {blanks}.")
         if (unwanted := incomplete | is_open).all():
             raise no_steps(self.path)
         return demos.without(unwanted) if unwanted.any() else demos
