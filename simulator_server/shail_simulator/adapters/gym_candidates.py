@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from shail_protocol.environment import Feature
 from shail_protocol.episodes import Flags, Floats
+from shail_protocol.masks import MASK_KEYS
 from shail_simulator.adapters import gym_spaces
 from shail_simulator.adapters.action_parts import require_sound_list
-from shail_simulator.adapters.gym_masks import MASK_KEYS
 from shail_simulator.adapters.naming import Namer
 
 KEY = "candidates"

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from shail_protocol.episodes import RUNNING, TERMINATED, TRUNCATED
+from shail_protocol.masks import MaskFinder
 from shail_simulator.adapters import gym_info, gym_spaces
 from shail_simulator.adapters.gym_candidates import GymCandidates, has_candidates
-from shail_simulator.adapters.gym_masks import MaskFinder
 from shail_simulator.adapters.gym_recipe import Recipe, Watched
 from shail_simulator.adapters.gym_wrappers import Env
 from shail_simulator.adapters.naming import Namer

@@ -1,9 +1,11 @@
-"""The legal actions of a Gymnasium environment, wherever it keeps them."""
+"""The legal actions of a Gymnasium environment, wherever it keeps them.
 
-from collections.abc import Iterator, Mapping
+The server finds them here, and so does the learner when it records a teacher in its own process.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import gymnasium
 import numpy as np
 from numpy.typing import NDArray
 
@@ -23,7 +25,7 @@ LIST_KEYS = ("legal_actions", "valid_actions")
 
 
 class MaskFinder:
-    def __init__(self, env: gymnasium.Env[Any, Any], actions: ActionSpace) -> None:
+    def __init__(self, env: Any, actions: ActionSpace) -> None:
         self._env, self._actions = env, actions
         self._has_method = env.has_wrapper_attr("action_masks")
 
@@ -58,12 +60,10 @@ class MaskFinder:
 
 def _flat(mask: Any, space: Any = None) -> NDArray[Any]:
     """From one row, or from a mask for each part as `Space.sample` takes them."""
-    if isinstance(mask, Mapping) and isinstance(space, gymnasium.spaces.Dict):
+    if isinstance(mask, Mapping) and isinstance(space, Mapping):
         parts = [(mask.get(key), part) for key, part in space.items()]
     elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):
-        inner: Any = (
-            space.spaces if isinstance(space, gymnasium.spaces.Tuple) else [None] * len(mask)
-        )
+        inner = space if isinstance(space, Sequence) else [None] * len(mask)
         parts = list(zip(mask, inner, strict=False))
     else:
         return np.ravel(list(mask) if isinstance(mask, set | frozenset) else mask)
