@@ -107,7 +107,8 @@ class Survey:
 
     def play(self, weights: Candidate, seeds: Seeds, **how: Any) -> list[Episode]:
         episodes = self.problem.play(weights, seeds, **how)
-        self._note(episodes, [] if how.get("limit") else episodes)
+        limit = how.get("limit") or np.inf
+        self._note(episodes, whole=[episode for episode in episodes if episode.steps < limit])
         return episodes
 
     def returns(self, weights: Floats, seeds: Seeds) -> Floats:
@@ -117,9 +118,17 @@ class Survey:
 
     def explore(self, weights: Candidate, steps: float, limit: int | None = None) -> list[Episode]:
         """About so many steps of drawn actions. `limit` cuts each episode short."""
-        seeds = self.problem.fresh_seeds(int(np.clip(steps / self.episode_length, 1, 1024)))
-        limit = limit if limit and limit < self.problem.horizon else None
-        return self.play(weights, seeds, sample=True, spread=self.tuning.noise, limit=limit)
+        problem, episodes = self.problem, list[Episode]()
+        last_step = problem.budget.steps + steps
+        while not episodes or problem.budget.steps + self.episode_length / 2 < last_step:
+            left = last_step - problem.budget.steps
+            # Only those just played show how long these episodes take.
+            count = int(np.clip(left / self.episode_length, 1, 2 + 4 * len(episodes)))
+            cut = limit if limit and limit < problem.horizon else None
+            how = {"sample": True, "spread": self.tuning.noise, "limit": cut}
+            episodes += self.play(weights, problem.fresh_seeds(count), **how)
+            self.episode_length = float(np.mean([episode.steps for episode in episodes]))
+        return episodes
 
     @property
     def trust(self) -> float:
