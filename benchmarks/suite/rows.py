@@ -1,6 +1,6 @@
 """The suite. One set of defaults serves every row: only what stands here differs between them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 from suite import teachers
@@ -11,8 +11,8 @@ type Teacher = Callable[[Any, Any], Any]
 
 class Row(NamedTuple):
     environment: str
-    teacher: str | Teacher
-    """The name of a built-in domain's expert, or a function."""
+    teacher: str | Teacher | None
+    """The name of a built-in domain's expert, or a function. An operations task has its own."""
     pairs: int
     shaping: str | None
     max_steps: int
@@ -22,7 +22,8 @@ class Row(NamedTuple):
     slips: float = 0.0
     """The share of the demonstrated actions that are random."""
     episodes: int = 30
-    """On which a policy is scored, in plain Gymnasium."""
+    """On which a policy is scored, with no shail in between."""
+    flags: Mapping[str, Any] = {}
 
 
 def seeing(function: Callable[[Any], Any]) -> Teacher:
@@ -65,6 +66,19 @@ ROWS = {
     ),
     "highway": Row(
         "highway_env:highway-fast-v0", seeing(teachers.highway), 260, "-crashed", 5000, 19
+    ),
+    # Operations. Wanted are 98%, 99% and all of the teacher's profit.
+    "jobshop": Row("jobshop:shop", None, 320, None, 10_000, None, episodes=200),
+    "inventory": Row("inventory:store", None, 180, None, 5000, None, episodes=200),
+    "battery": Row(
+        "battery:site",
+        None,
+        288,
+        None,
+        10_000,
+        None,
+        episodes=1000,
+        flags={"policy": "tree", "never": 'action == "discharge" and soc < 20'},
     ),
     # Tasks of other kinds: noisy dynamics, a noisy teacher, long episodes and useless features.
     "windy-pendulum": Row(

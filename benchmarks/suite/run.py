@@ -39,7 +39,7 @@ def outcomes_of(trials: list[Trial], store: Path, jobs: int, trace: bool) -> lis
 
 
 def print_table(by_row: dict[str, list[Outcome]]) -> None:
-    titles = "Teacher", "Cloning", "SHAIL", "Worst seed", "Wanted", "Met", "Steps", "CPU seconds"
+    titles = "Teacher", "Cloning", "SHAIL", "Worst seed", "Wanted", "Met", "Steps", "Seconds"
     print_header("Row", "Seeds", *titles, "Networks")
     for name, outcomes in by_row.items():
         teacher, cloning, score, steps, seconds = (

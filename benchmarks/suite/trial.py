@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable
+from contextlib import chdir
 from dataclasses import replace
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import gymnasium
@@ -14,6 +16,7 @@ import shail
 from shail import solvers
 from shail.solvers.default.solver import solve
 from shail.solvers.default.tuning import Tuning
+from suite.operations import FOLDER, TEACHERS, Workplace
 from suite.rows import ROWS, Row
 
 FIRST_SCORED_SEED = 10**6
@@ -44,39 +47,47 @@ class Outcome(Struct, frozen=True):
 
 
 def run_trial(trial: Trial) -> Outcome:
-    row, is_built_in = ROWS[trial.row], isinstance(ROWS[trial.row].teacher, str)
+    row = ROWS[trial.row]
     solvers.METHODS["shail"] = partial(solve, tuning=replace(Tuning(), **trial.changes))
-    sim = _simulator(row.environment if is_built_in else f"gym:{row.environment}")
+    sim = _simulator(f"gym:{row.environment}" if callable(row.teacher) else row.environment)
     demos = _demonstrations(row, sim, trial.seed)
     train = partial(shail.train, sim, demos, row.shaping, history=row.history, seed=trial.seed)
-    started = time.process_time()
-    run = train(max_steps=trial.max_steps, eval_episodes=None if is_built_in else 0)
-    seconds, summary = time.process_time() - started, run.summary
+    episodes, started = None if isinstance(row.teacher, str) else 0, time.perf_counter()
+    run = train(max_steps=trial.max_steps, eval_episodes=episodes, progress=False, **row.flags)
+    seconds, summary = time.perf_counter() - started, run.summary
     scores: list[Any]
-    if is_built_in:
-        uniform = train(method=lambda problem: 0 * problem.start, act="sample", eval_episodes=200)
+    if isinstance(row.teacher, str):
+        uniform = train(method=lambda problem: 0 * problem.start, act="sample", progress=False)
         scores = [summary.results[who].score for who in ("policy", "il", "expert")]
         scores.append(uniform.summary.results["policy"].score)
+    elif row.teacher is None:
+        place, seeds = Workplace(row.environment), _scored_seeds(row)
+        deciders = *map(place.following, (run.policy, run.il)), place.teacher, place.at_random()
+        scores = [place.profit(decide, seeds) for decide in deciders]
     else:
-        scores = [
-            _score_policy(row, run.policy),
-            _score_policy(row, run.il),
-            *_yardsticks(trial.row),
-        ]
+        scores = [_score_policy(row, run.policy), _score_policy(row, run.il)]
+        scores += _yardsticks(trial.row)
     score, cloning, teacher, random = scores
     steps = summary.simulator_steps
     return Outcome(trial, score, cloning, teacher, random, steps, seconds, summary.policy)
 
 
+def _scored_seeds(row: Row) -> range:
+    return range(FIRST_SCORED_SEED, FIRST_SCORED_SEED + row.episodes)
+
+
 @cache
 def _simulator(name: str) -> shail.Simulator:
-    return shail.connect(name, timeout=600)
+    with chdir(FOLDER if name in TEACHERS else Path(__file__).parents[1]):
+        return shail.connect(name, timeout=600)
 
 
 def _demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstrations:
     """The first steps of the teacher's episodes."""
     if isinstance(row.teacher, str):
         return sim.demonstrate(row.pairs, row.teacher or None, seed)
+    if row.teacher is None:
+        return Workplace(row.environment).demonstrations(sim, row.pairs, seed)
     env, rng, steps = gymnasium.make(row.environment), np.random.default_rng(seed), list[Any]()
     env.action_space.seed(seed)
     episode, over = 0, True
@@ -110,7 +121,7 @@ def _score(
     """The environment's own mean return, with no shail in between."""
     env, total = gymnasium.make(row.environment), 0.0
     env.action_space.seed(0)
-    for seed in range(FIRST_SCORED_SEED, FIRST_SCORED_SEED + row.episodes):
+    for seed in _scored_seeds(row):
         observation, over = env.reset(seed=seed)[0], False
         reset()
         while not over:

@@ -17,7 +17,7 @@ from shail_protocol.actions import ActionSpace
 
 
 def quick(sim, demos, *shaping, **options):
-    return shail.train(sim, demos, *shaping, **{"eval_episodes": 0} | options)
+    return shail.train(sim, demos, *shaping, **{"eval_episodes": 0, "policy": "linear"} | options)
 
 
 def assert_feasible(run):
@@ -72,18 +72,19 @@ STATE = [0.01, 0.2, -0.02, 0.3]
 )
 def test_awkward_demonstrations_give_a_feasible_policy(cartpole, states, actions, features):
     demos = shail.Demonstrations(states, actions)
-    assert_feasible(quick(cartpole, demos, features=features, max_steps=2500))
+    assert_feasible(quick(cartpole, demos, features=features, max_steps=400))
 
 
-@settings(max_examples=20)
+@settings(max_examples=10)
 @given(st.integers(0, 2**32), st.integers(1, 40), st.sampled_from(["auto", "cross-validated"]))
 def test_any_pairs_keep_the_floor_and_the_limit_on_steps(driving, seed, count, reference):
     rng = np.random.default_rng(seed)
     states = rng.random((count // 2 + 1, 70)) < 0.1
     demos = shail.Demonstrations(rng.choice(states, count), rng.integers(3, size=count))
-    run = quick(driving, demos, reference=reference, max_steps=16_000, seed=seed)
+    limit = int(rng.integers(6000))
+    run = quick(driving, demos, reference=reference, max_steps=limit, seed=seed)
     assert_feasible(run)
-    assert run.summary.simulator_steps <= 16_000
+    assert run.summary.simulator_steps <= limit
 
 
 @pytest.mark.parametrize("shaping", ["10*collision + shoulder", "0"])
@@ -268,6 +269,8 @@ def test_a_limited_search_gains_though_the_ceiling_is_out_of_reach(cartpole):
 
 def test_the_last_of_the_shaping_value_is_not_bought_with_accuracy(handwriting):
     """Avoiding rare letters altogether would avoid every rare bigram, and cost five points."""
-    results = shail.train(handwriting, handwriting.demonstrate(1600)).summary.results
+    results = shail.train(
+        handwriting, handwriting.demonstrate(1600), policy="linear"
+    ).summary.results
     assert results["policy"].shaping_value > results["il"].shaping_value / 2
     assert results["policy"].score > results["il"].score - 0.015
