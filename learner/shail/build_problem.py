@@ -1,7 +1,5 @@
 """Turn demonstrations and a shaping reward into the problem that a solver is given."""
 
-from dataclasses import replace
-
 import numpy as np
 from scipy.sparse.linalg import spsolve
 
@@ -12,6 +10,7 @@ from shail.fitting.basis import require_room
 from shail.fitting.likelihood import Pairs
 from shail.fitting.lists import ListPairs
 from shail.policies.candidates import scorer_inputs
+from shail.policies.demonstrated import demonstrated_inputs
 from shail.policies.distributions import Distribution
 from shail.policies.encoding import Encoding
 from shail.policies.history import History
@@ -20,6 +19,7 @@ from shail.policies.policy import Policy
 from shail.policies.rules import Rules
 from shail.problem import Problem
 from shail.rewards.reward import Reward
+from shail.runs.replays import Replay
 from shail.runs.run import Run
 from shail.settings import Settings
 from shail.simulation.simulator import Simulator
@@ -33,9 +33,9 @@ def build_problem(
     demos: Demonstrations,
     shaping: Reward,
     settings: Settings,
-    earlier: Run | None = None,
+    earlier: Run | Policy | None = None,
 ) -> Problem:
-    """Fit the demonstrations, and so set the floor. `earlier` is a run to start from."""
+    """Fit the demonstrations, and so set the floor. `earlier` is where to start from."""
     environment, space = sim.environment, sim.environment.action_space
     settings.require_method_fits()
     encoding, history = Encoding(environment.features), History(space, settings.history)
@@ -43,8 +43,7 @@ def build_problem(
         size = history.size(len(encoding.sources))
         require_room(settings.features, len(demos), size, space.width)
     codes = demos.codes(space)
-    states, starts = encoding.expand(demos.features), episode_starts(demos.episodes)
-    inputs = history.of_episodes(states, codes, starts)
+    inputs, starts = demonstrated_inputs(demos, encoding, history), episode_starts(demos.episodes)
     examples = _examples(demos, inputs, codes, environment, Rules.of(settings.never, environment))
     baseline = fit_baseline(
         examples,
@@ -72,14 +71,17 @@ def build_problem(
     )
     start, model = baseline.linear.fits.cloned, acting.model
     if earlier:
-        earlier = replace(earlier, policy=earlier.source or earlier.policy)  # A tree is no start.
-        if earlier.policy.history != settings.history:
+        if isinstance(earlier, Run):  # A tree is no start.
+            policy, replays = earlier.source or earlier.policy, list(earlier.replays.values())
+        else:
+            policy, replays = earlier, []
+        if policy.history != settings.history:
             raise ShailError(
-                f"The run to continue has --history {earlier.policy.history}, so its policy has "
+                f"The run to continue has --history {policy.history}, so its policy has "
                 "other inputs. Keep that, or train afresh with the run folder as --demos."
             )
-        if earlier.policy.gates == acting.gates:  # Otherwise its outputs mean other things.
-            start, model = _carried_over(earlier, baseline), earlier.policy.model
+        if policy.gates == acting.gates:  # Otherwise its outputs mean other things.
+            start, model = _carried_over(policy, replays, baseline), policy.model
     problem = Problem(demos, baseline, start, sim, shaping, settings.seed, acting)
     if not settings.action_delay:
         problem.demonstrated_steps = np.flatnonzero(~starts[1:])
@@ -134,9 +136,9 @@ def _idles(baseline: Baseline) -> bool:
     return bool(shown >= 10 and 2 * taken < shown)
 
 
-def _carried_over(earlier: Run, baseline: Baseline) -> Floats:
+def _carried_over(policy: Policy, replays: list[Replay], baseline: Baseline) -> Floats:
     """Weights in the new basis that act as the earlier policy does, as far as any can."""
-    policy, basis = earlier.policy, baseline.linear.basis
+    basis = baseline.linear.basis
     distribution = baseline.examples.distribution
     if policy.model.kind == "linear" and policy.model.is_plain and basis.is_invertible:
         offsets, factors = distribution.units
@@ -150,7 +152,7 @@ def _carried_over(earlier: Run, baseline: Baseline) -> Floats:
         scores = centred(policy.model(examples.inputs))
         return np.asarray(np.linalg.lstsq(design, scores, rcond=1e-10)[0].T)
     inputs = [examples.inputs]
-    for rollouts in (replay.rollouts for replay in earlier.replays.values()):
+    for rollouts in (replay.rollouts for replay in replays):
         assert rollouts.actions is not None
         features = rollouts.columns["features"][rollouts.rows_before].astype(np.float64)
         inputs.append(

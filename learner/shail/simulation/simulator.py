@@ -82,7 +82,7 @@ class Simulator:
             episodes = replace(episodes, expert=actor.name)
         elif isinstance(actor, Policies):
             policies = actor.for_rollout(len(episodes))
-        by_expert = episodes.expert and environment.rollout
+        by_expert = isinstance(actor, SimulatedExpert) and environment.rollout
         if by_expert or (policies and can_roll_out(environment, policies)):
             with suppress(NoRolloutError):  # An episode may prove too long for one reply.
                 for chunk in self.client.rollout(environment, episodes, policies, totals, tick):

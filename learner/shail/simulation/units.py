@@ -34,7 +34,9 @@ def require_same_units(sim: Simulator, sets: Iterable[Demonstrations | None], se
     """Each file is judged by itself. Returns the steps that it took, which is mostly none."""
     steps = 0
     for demos in (demos for demos in sets if demos and demos.features.size and not demos.expert):
-        probe = _Probe(sim, demos, seed)
+        if demos.in_excerpt.all():  # Their states came from the simulator, and none is a start.
+            continue
+        probe = _Probe(sim, demos := demos[~demos.in_excerpt], seed)
         for source, pairs in _files(demos):
             for feature, shown, theirs in _Log(demos[pairs], probe, sim.environment).misfits():
                 raise ShailError(

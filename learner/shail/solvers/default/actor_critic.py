@@ -3,7 +3,6 @@
 import jax
 import numpy as np
 
-from shail.data.demonstrations import episode_starts
 from shail.fitting.baseline import Candidate
 from shail.fitting.compiling import single
 from shail.fitting.networks import (
@@ -143,8 +142,8 @@ def _foresight(survey: Survey) -> float:
 
     Any further, and a wasted step would cost next to nothing.
     """
-    starts = np.flatnonzero(episode_starts(survey.problem.demonstrations.episodes))
-    return float(min(survey.decisions / 2.5, np.diff(starts).max() if len(starts) > 2 else np.inf))
+    _, lengths = survey.problem.demonstrations.whole_episodes()
+    return float(min(survey.decisions / 2.5, lengths[:-1].max() if len(lengths) > 2 else np.inf))
 
 
 def _drawn(batch: Batch, rows: int, rng: np.random.Generator) -> Batch:

@@ -10,7 +10,6 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from shail.data.demonstrations import episode_starts
 from shail.fitting.basis import standardisation
 from shail.problem import Problem
 from shail.simulation.replay import Episode, Transitions
@@ -77,8 +76,9 @@ class EarlyEndings:
     def _random_play_ends_sooner(self, steps: Transitions) -> bool | None:
         """None while it is not known that a policy has any say in when an episode ends."""
         shown = self._problem.baseline.examples.inputs
-        starts = np.flatnonzero(episode_starts(self._problem.demonstrations.episodes))
-        lengths = np.diff(starts, append=len(shown))
+        starts, lengths = self._problem.demonstrations.whole_episodes()
+        if not len(starts):  # Answers alone do not show how long the teacher lasts.
+            return None
         lives = [len(episode.rewards) for episode in self._random_play if episode.terminated]
         if max(lengths.max(), steps.lengths.max()) < SOONER * min(lives):
             return None
@@ -86,7 +86,8 @@ class EarlyEndings:
         last_states = shown[starts + lengths - 1][:: 1 + len(starts) // _MOST_STATES]
         if (share := _share_that_end(last_states, steps)) is None:
             return None
-        return random_rate > SOONER * share * len(starts) / len(shown) and self._actions_matter()
+        shown_rate = share * len(starts) / int(lengths.sum())
+        return random_rate > SOONER * shown_rate and self._actions_matter()
 
     def _actions_matter(self) -> bool:
         """A shift that ends by the clock ends at the same step, whoever plays its seed."""
