@@ -25,7 +25,6 @@ from shail.settings import Settings
 from shail.simulation.simulator import Simulator
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Actions, Floats, Integers
-from shail_protocol.errors import ShailError
 
 
 def build_problem(
@@ -75,12 +74,8 @@ def build_problem(
             policy, replays = earlier.source or earlier.policy, list(earlier.replays.values())
         else:
             policy, replays = earlier, []
-        if policy.history != settings.history:
-            raise ShailError(
-                f"The run to continue has --history {policy.history}, so its policy has "
-                "other inputs. Keep that, or train afresh with the run folder as --demos."
-            )
-        if policy.gates == acting.gates:  # Otherwise its outputs mean other things.
+        # With other gates or another history, its weights would mean other things.
+        if (policy.gates, policy.history) == (acting.gates, settings.history):
             start, model = _carried_over(policy, replays, baseline), policy.model
     problem = Problem(demos, baseline, start, sim, shaping, settings.seed, acting)
     if not settings.action_delay:

@@ -9,6 +9,7 @@ from scipy.optimize import brentq
 from shail.fitting.likelihood import Pairs
 from shail.fitting.regression import pull_towards_pairs
 from shail.fitting.whitening import Whitening
+from shail.settings import DEFAULT
 from shail_protocol.episodes import Floats
 
 ACCURACY_SLACK = 0.02
@@ -32,9 +33,14 @@ class Admissible:
 
     @classmethod
     def of(cls, pairs: Pairs, floor: float, reference: Floats) -> Self:
-        """`reference` is the outputs of the fit that set the floor."""
+        """`reference` is the outputs of the fit that set the floor.
+
+        Whatever slack the user gives beyond the default is slack in accuracy too.
+        """
         accuracy = _accuracy(pairs, reference)
+        slack = float(pairs.log_likelihood_of(reference) - floor) / pairs.total
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
+        least -= max(round(slack - DEFAULT.slack, 4), 0)
         return cls(pairs, floor + _ROUNDING * pairs.total, least)
 
     def whitened(self, whitening: Whitening) -> Self:

@@ -76,9 +76,9 @@ class Tuning:
     # The actor-critic.
     updates_per_step: float = 8.0
     eager_steps: int = 2500
+    """Beyond these, each step brings less news, and gets fewer updates."""
     real_rate: float = 0.7
     """With no imagined steps, only this share of the updates is made, lest they overfit."""
-    """Beyond these, each step brings less news, and gets fewer updates."""
     imagined_share: float = 0.9
     discount: float = 0.99
     lookahead: int = 4
