@@ -9,6 +9,7 @@ from shail.common.formatting import counted
 
 STOPS = {
     "converged": "Training converged.",
+    "finished": "The method ran to its end.",
     "no_gain": "The search stopped without finding a better policy than it started from.",
     "max_turns": "The search used all its turns, and had not converged.",
     "max_steps": "The search reached --max-steps, and had not converged.",

@@ -1,6 +1,6 @@
 """The methods. Each takes a `Problem`, and yields its best weights so far as it finds them."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 
 import numpy as np
@@ -33,7 +33,7 @@ def find_solver(method: str | UserSolver) -> Solver:
     return METHODS[method]
 
 
-def _checked(solver: UserSolver, problem: Problem) -> Iterator[Found]:
+def _checked(solver: UserSolver, problem: Problem) -> Generator[Found, None, str]:
     with blamed_on("The solver"):
         results = solver(problem)
         for result in results if isinstance(results, Iterator) else [results]:
@@ -45,3 +45,4 @@ def _checked(solver: UserSolver, problem: Problem) -> Iterator[Found]:
                     f"Give finite numbers of shape {problem.start.shape}."
                 )
             yield Found(weights, value)
+    return "finished"

@@ -83,10 +83,13 @@ class PublishedMethod:
 
     together: Callable[[Sequence[Problem], Tuning], Findings]
 
-    def __call__(self, problem: Problem, tuning: Tuning | None = None) -> Iterator[Found]:
+    def __call__(
+        self, problem: Problem, tuning: Tuning | None = None
+    ) -> Generator[Found, None, str]:
         for (found,) in self.together([problem], tuning or Tuning()):
             if found:
                 yield found
+        return "finished"
 
 
 PUBLISHED = {
