@@ -17,6 +17,7 @@ from shail.common.storage import to_json
 from shail.policies.files import save_policy
 
 ROOT = Path(__file__).parents[2]
+QUICKLY = "--updates-per-step", 0  # No actor-critic, which would take most of the time.
 
 
 def blocks(page):
@@ -34,7 +35,8 @@ def test_the_tutorial(cli, tmp_path):
     log, printed = (tmp_path / "log.csv").read_text(), ""
     for language, text in blocks("tutorial.md"):
         if language == "sh":
-            done = cli(*shlex.split(text.removeprefix("shail ").replace("\\\n", "")))
+            command = shlex.split(text.removeprefix("shail ").replace("\\\n", ""))
+            done = cli(*command, *(QUICKLY if command[0] == "train" else ()))
             printed += done.stderr + done.stdout
         elif language == "python":
             printed += output_of(sys.executable, "-c", text, cwd=tmp_path)

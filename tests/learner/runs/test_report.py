@@ -119,9 +119,8 @@ def test_a_slip_is_listed_with_its_row(cartpole, tmp_path, delay, from_file):
 def test_a_shaping_reward_that_fights_the_teacher_is_called_binding(
     driving, driving_run, cartpole_run
 ):
-    run = shail.train(
-        driving, driving.demonstrate(100), "-10*collision - in_right_lane", eval_episodes=200
-    )
+    fighting = {"shaping": "-10*collision - in_right_lane", "method": "shail", "max_steps": 20_000}
+    run = quickly(driving, driving.demonstrate(100), eval_episodes=200, **fighting)
     assert "The floor is binding" in Page(render_report(run)).text
     for agreeing in driving_run, cartpole_run:
         assert "No sign that the floor is binding" in Page(render_report(agreeing)).text
@@ -207,7 +206,7 @@ def test_training_and_its_report_import_nothing_that_draws(address, tmp_path):
     script = f"""
 import sys, shail, shail_cli.main
 choices = dict(policy="linear", updates_per_step=0, max_steps=2000, eval_episodes=2)
-with shail.connect("cartpole", {address!r}) as sim:
+with shail.connect("driving", {address!r}) as sim:
     shail.train(sim, sim.demonstrate(10), **choices).save("run")
 assert not {{"pygame", "matplotlib"}} & set(sys.modules)
 """
