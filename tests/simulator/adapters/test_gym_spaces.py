@@ -49,7 +49,9 @@ class Echo(gymnasium.Env):
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("sample", [False, True])
 @pytest.mark.parametrize(("space", "names"), ACTIONS)
-def test_actions_of_any_space_arrive_through_play_and_rollout(space, names, sample):
+def test_actions_of_any_space_arrive_through_play_and_rollout(space, names, sample, monkeypatch):
+    # A busy machine must not make these steps seem too slow for Rollout.
+    monkeypatch.setattr("shail_simulator.adapters.single_rollout.QUICK_SECONDS", 1)
     rng, seeds = np.random.default_rng(0), np.arange(2, dtype=np.uint64)
     with hosted_as(lambda: Echo(space), max_episode_steps=5) as (client, environment, episodes):
         actions = environment.action_space
