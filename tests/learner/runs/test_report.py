@@ -13,9 +13,7 @@ from msgspec.structs import replace as changed
 import shail
 from shail.runs.report import render_report
 from shail.runs.report.chart import chart_of
-from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.influences import find_influences
-from shail.runs.results import Result
 from shail_cli.delivery import deliver
 from shail_protocol.actions import ActionSpace
 
@@ -116,48 +114,12 @@ def test_a_slip_is_listed_with_its_row(cartpole, tmp_path, delay, from_file):
     assert slip[1:3] == (["right", "left"] if actions[30 + delay] else ["left", "right"])
 
 
-def test_a_shaping_reward_that_fights_the_teacher_is_called_binding(
-    driving, driving_run, cartpole_run
-):
-    fighting = {"shaping": "-10*collision - in_right_lane", "method": "shail", "max_steps": 20_000}
-    run = quickly(driving, driving.demonstrate(100), eval_episodes=200, **fighting)
-    assert "The floor is binding" in Page(render_report(run)).text
-    for agreeing in driving_run, cartpole_run:
-        assert "No sign that the floor is binding" in Page(render_report(agreeing)).text
-
-    # With no expert to ask, the pairs themselves tell how the shaping reward treats the teacher.
-    pairs = driving.demonstrate(2000)
-    conflict = weigh_conflict(
-        replace(
-            run, demonstrations=shail.Demonstrations(pairs.features, pairs.actions, pairs.episodes)
-        )
-    )
-    assert conflict.binding
-    assert conflict.teacher_value == pytest.approx(
-        run.summary.results["expert"].shaping_value, rel=0.2
-    )
-
-
-@pytest.mark.parametrize(
-    ("room", "gain", "verdict"),
-    [(0, 50, "The floor is binding"), (0.5, 50, "No sign"), (0, 0, "The floor may be binding")],
-)
-def test_slack_spent_on_a_gain_is_called_binding(driving_run, room, gain, verdict):
-    il = Result(train_accuracy=0.9, shaping_value=-60, shaping_ci=1, episodes=200)
-    results = {"il": il, "policy": changed(il, shaping_value=gain - 60), "expert": Result()}
-    summary = changed(driving_run.summary, results=results, floor=-9, log_likelihood=room - 9)
-    page = Page(render_report(replace(driving_run, summary=summary, replays={})))
-    assert verdict in page.text
-    assert ("--slack 0.05" in page.text) == (verdict == "The floor is binding")
-
-
 def test_sampling_a_shared_score_and_no_episodes_are_all_said(cartpole):
     choices = {"shaping": "balanced", "score": "balanced", "act": "sample", "eval_episodes": 0}
     run = quickly(cartpole, cartpole.demonstrate(20), method="shail", max_steps=0, **choices)
     text = Page(render_report(run)).text
     assert "It samples" in text
     assert "no independent check" in text
-    assert "binding is not known" in text
     assert not re.search(r"\b(None|nan)\b[^.]", text)
 
 
