@@ -5,6 +5,7 @@ import shlex
 from itertools import count
 from pathlib import Path
 
+from shail.common.formatting import counted
 from shail.common.signals import stops_ignored
 from shail.common.storage import versioned
 from shail.runs.results import TREE_FLOOR
@@ -46,6 +47,8 @@ def _numbered(stem: Path) -> Path:
 def _print_summary(run: Run) -> None:
     summary = run.summary
     say(f"{summary.env}, {summary.pairs:,} pairs, shaping {summary.shaping}")
+    if run.settings.ask:
+        say(f"The expert was asked for {counted(summary.asked, 'label')}.")
     print_results(run.named_results)
     for caveat in summary.caveats():
         say(caveat)

@@ -34,6 +34,11 @@ def inherited_environment(settings: Settings, address: str | None) -> str:
     return name
 
 
+def inherited_horizon(settings: Settings, given: int | None) -> int | None:
+    environment = settings.environment
+    return given or (None if environment.open_ended else environment.horizon)
+
+
 def inherited_choices(settings: Settings, choices: dict[str, Any]) -> dict[str, Any]:
     """The run's own settings in place of the flags that were left out.
 

@@ -9,6 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from shail.asking.questions import ask as ask
     from shail.data.demonstrations import Demonstrations as Demonstrations
     from shail.data.readers import load_demonstrations as load_demonstrations
     from shail.policies.files import load_policy as load_policy
@@ -34,6 +35,7 @@ _HOMES = {
     "ShailError": "shail_protocol.errors",
     "Simulator": "shail.simulation.simulator",
     "Steps": "shail.rewards.reward",
+    "ask": "shail.asking.questions",
     "compare": "shail.runs.comparison",
     "connect": "shail.simulation.simulator",
     "evaluate": "shail.runs.evaluation",

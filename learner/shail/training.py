@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from math import inf
 
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
+from shail.asking.loop import Asking
 from shail.build_problem import build_problem
 from shail.common.arguments import label_of, require_kind
 from shail.common.signals import first_stop_noted
@@ -42,6 +44,7 @@ def train(
     *,
     score: str | None = None,
     expert: str | ExpertFunction | None = None,
+    ask: int = 0,
     test_demos: Demonstrations | None = None,
     method: str | UserSolver = "shail",
     slack: float = DEFAULT.slack,
@@ -102,6 +105,7 @@ def train(
         columns=demos.columns,
         demonstrated_pairs=len(demos),
         any_units=any_units,
+        ask=ask,
         slack=slack,
         reference=reference,
         features=features,
@@ -126,20 +130,21 @@ def train(
     if start_from and may_recall(start_from.settings, settings):
         recalled = start_from.training_episodes()
     held_out = test_demos and settings.retime(test_demos)
-    judge = Judge(sim, settings, reward, seed, settings.retime(demos), held_out)
     seconds = inf if max_seconds is None else max_seconds
 
     # BLAS rounds differently on more threads, and a seed must fix the policy on any machine size.
     with threadpool_limits(1), showing_progress(progress) if is_shown else nullcontext():
+        asking = Asking(sim, demos, reward, settings, expert, solver, start_from)
+        asking.run(progress, started + SEARCH_SHARE * seconds / 2)
+        demos, settings = asking.demos, replace(settings, demonstrated_pairs=len(asking.demos))
+        judge = Judge(sim, settings, reward, seed, settings.retime(demos), held_out)
         progress.stage = "fitting the demonstrations"
         with first_stop_noted(lambda: setattr(progress, "stopped_by", "interrupt")):
-            problem = build_problem(sim, judge.training_pairs, reward, settings, start_from)
+            problem = build_problem(sim, judge.training_pairs, reward, settings, asking.start)
         if recalled:
             problem.recall(recalled)
-        share = search_share(settings)
-        problem.budget = Budget(
-            share * settings.step_limit, started + share * SEARCH_SHARE * seconds
-        )
+        share, steps_left = search_share(settings), settings.step_limit - asking.steps
+        problem.budget = Budget(share * steps_left, started + share * SEARCH_SHARE * seconds)
 
         def cut_short(cause: str) -> Run:
             """The run so far, with only such results as need no simulator."""
@@ -147,6 +152,7 @@ def train(
             run = _unjudged_run(problem, progress, judge, demos, started)
             if policy == "tree":
                 run = with_tree(run, problem, progress, may_play=False)
+            asking.account(run.summary)
             run.summary.results.update(
                 policy=judge.accuracies(run.policy), il=judge.accuracies(run.il)
             )
@@ -154,12 +160,13 @@ def train(
 
         run = None
         try:
-            search(problem, solver, progress)
+            search(problem, asking.final_solver, progress)
             run = _unjudged_run(problem, progress, judge, demos, started)
             if policy == "tree":
-                problem.budget.max_steps = settings.step_limit
+                problem.budget.max_steps = steps_left
                 problem.budget.deadline = started + SEARCH_SHARE * seconds
                 run = with_tree(run, problem, progress, may_play=True)
+            asking.account(run.summary)
             judge_run(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
         except KeyboardInterrupt:
             if progress.best is None:
@@ -170,7 +177,7 @@ def train(
                 run.summary.stopped_by = "error"
                 raise Unfinished(str(error), run) from None
             lost = isinstance(error, SimulatorError)
-            if progress.best is None or not (lost or progress.curve):
+            if progress.best is None or not (lost or progress.curve or asking.asked):
                 raise  # A faulty reward that stops the search at once leaves nothing worth keeping.
             run = cut_short("simulator_error" if lost else "error")
             raise Unfinished(str(error), run) from error.__cause__

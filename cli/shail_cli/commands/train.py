@@ -42,6 +42,9 @@ def train(
     pairs: Annotated[
         int | None, Option(min=1, help="How many pairs: 100 of an expert, or all of a file.")
     ] = None,
+    ask: Annotated[
+        int, Option(min=0, metavar="N", help="Ask the expert for up to N more labels meanwhile.")
+    ] = 0,
     shaping: Annotated[
         str | None,
         Option(
@@ -137,12 +140,11 @@ def train(
     }
     earlier = shail.load_run(start_from) if start_from else None
     if earlier:
-        from shail_cli.inheriting import inherited_choices, inherited_options
+        from shail_cli.inheriting import inherited_choices, inherited_horizon, inherited_options
 
         choices = inherited_choices(earlier.settings, choices)
         options = inherited_options(earlier.settings, options)
-        if not earlier.settings.environment.open_ended:
-            horizon = horizon or earlier.settings.environment.horizon
+        horizon = inherited_horizon(earlier.settings, horizon)
     given = {name: value for name, value in choices.items() if value is not None}
 
     with Launch([env], simulator, timeout, options, workers) as launch:
@@ -172,6 +174,7 @@ def train(
                     sim,
                     examples,
                     **given,
+                    ask=ask,
                     test_demos=read(test_demos, sim, columns, like=examples),
                     method=name_or_code(method),
                     max_steps=max_steps,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax
 
-from shail.data.demonstrations import Demonstrations, episode_starts
+from shail.data.demonstrations import Demonstrations
+from shail.policies.demonstrated import demonstrated_inputs
 from shail.policies.distributions import random_noise
 from shail.policies.policy import Policy
 from shail.runs.results import Match, Result
@@ -57,9 +58,7 @@ def agreement(
 
 
 def inputs_at(policy: Policy, pairs: Demonstrations) -> Floats:
-    """A history is made of the pairs before each one."""
-    codes = pairs.codes(policy.action_space)
-    return policy.inputs(pairs.features, codes, episode_starts(pairs.episodes))
+    return demonstrated_inputs(pairs, policy.encoding, policy.memory)
 
 
 def outputs_at(policy: Policy, pairs: Demonstrations) -> Floats:

@@ -132,6 +132,8 @@ class Summary(Struct, kw_only=True):
     """For `policy`, `il` and `expert`, and for the `source` of a tree."""
     policy: str = "linear"
     """The kind of policy that was returned."""
+    asked: int = 0
+    """The labels that training asked the expert for."""
     charged_early_endings: bool = False
     """Whether training charged an episode that failed for the steps that it forfeited."""
 

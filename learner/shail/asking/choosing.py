@@ -1,0 +1,93 @@
+"""Which of the states that a policy reached to ask about.
+
+A question is worth the product of three things: the policy's doubt, the stake in shaping value,
+and the distance from every state that has a label or has just been chosen.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from scipy.spatial.distance import cdist
+from sklearn.metrics import pairwise_distances_argmin_min
+from sklearn.neighbors import NearestNeighbors
+
+from shail.asking.visits import Visits
+from shail.data.demonstrations import Demonstrations
+from shail.policies.demonstrated import demonstrated_inputs
+from shail.policies.policy import Policy
+from shail_protocol.episodes import Floats, Integers
+
+type Chooser = Callable[[Visits, Demonstrations, int, np.random.Generator], Integers]
+
+MOST_STATES, MOST_LABELS = 5000, 20_000
+NEIGHBOURS = 10
+
+
+def choose_questions(
+    visits: Visits, labelled: Demonstrations, count: int, rng: np.random.Generator
+) -> Integers:
+    """Up to `count` of the visits' decisions, the most useful first. No two are the same state."""
+    policy = visits.policy
+    pool = _some(len(visits.decisions), max(MOST_STATES, 4 * count), rng)
+    known = _some(len(labelled), MOST_LABELS, rng)
+    states, outputs = _seen(policy, visits.decisions, pool)
+    known_states, _ = _seen(policy, labelled, known)
+    centre, scale = states.mean(axis=0), np.vstack([states, known_states]).std(axis=0) + 1e-12
+    states, known_states = (states - centre) / scale, (known_states - centre) / scale
+
+    nearest, _ = pairwise_distances_argmin_min(states, known_states)
+    distances = np.linalg.norm(states - known_states[nearest], axis=1)
+    doubts = _doubts(policy, outputs, visits.decisions[pool], labelled[known[nearest]])
+    worth = doubts * _stakes(states, visits.returns[pool])
+    chosen: list[int] = []
+    while len(chosen) < count and (merits := worth * distances).any():
+        chosen.append(best := int(merits.argmax()))
+        distances = np.minimum(distances, cdist(states, states[[best]])[:, 0])
+    return pool[chosen]
+
+
+def _some(total: int, most: int, rng: np.random.Generator) -> Integers:
+    return np.sort(rng.choice(total, min(total, most), replace=False))
+
+
+def _seen(policy: Policy, pairs: Demonstrations, rows: Integers) -> tuple[Floats, Floats]:
+    """These pairs' states as the policy sees them, and its outputs there.
+
+    A list of candidates is seen as the two that the policy likes best.
+    """
+    inputs, some = demonstrated_inputs(pairs, policy.encoding, policy.memory)[rows], pairs[rows]
+    outputs = policy.outputs(inputs, some.legal, some.features, listed := some.candidates)
+    if listed is not None:
+        ranked = np.argsort(-outputs, axis=1, kind="stable").take([0, 1], axis=1, mode="clip")
+        rivals = (listed[np.arange(len(some)), places] for places in ranked.T)
+        inputs = np.hstack([inputs, *map(policy.attribute_encoding.expand, rivals)])
+    return inputs, outputs
+
+
+def _doubts(
+    policy: Policy, outputs: Floats, own: Demonstrations, nearest: Demonstrations
+) -> Floats:
+    """Summed over the parts of the action. It is 0 only where there is nothing to choose.
+
+    A choice is in doubt where its margin over the runner-up is small beside the usual margin,
+    since a fit to few pairs is far too sure of itself. A number is in doubt as far as it differs
+    from the teacher's in the nearest labelled state.
+    """
+    doubts = np.zeros(len(outputs))
+    parts = [slice(None)] if policy.candidates else policy.output_space.choices.values()
+    for logits in (outputs[:, part] for part in parts):
+        ranked = np.sort(np.pad(logits, [(0, 0), (1, 0)], constant_values=-np.inf), axis=1)
+        margins = ranked[:, -1] - ranked[:, -2]
+        if (is_open := np.isfinite(margins)).any():
+            doubts += 1 / (1 + margins / (np.median(margins[is_open]) + 1e-12)) ** 2
+    for at in policy.action_space.numbers:
+        gaps = np.abs(own.actions[:, at] - nearest.actions[:, at])
+        doubts += (1 + gaps / (gaps.mean() + 1e-12)) / 4
+    return doubts
+
+
+def _stakes(states: Floats, returns: Floats) -> Floats:
+    """At least 1, and more where like states went on to unlike returns: the outcome is open."""
+    search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(states))).fit(states)
+    spreads = returns[search.kneighbors(states, return_distance=False)].std(axis=1)
+    return np.asarray(1 + spreads / (spreads.mean() + 1e-9 * np.abs(returns).max() or 1))
