@@ -9,6 +9,7 @@ import typer
 from shail.common.signals import treat_stops_as_ctrl_c
 from shail.common.text import printable
 from shail_cli.commands import (
+    ask,
     check,
     demos,
     describe,
@@ -31,6 +32,7 @@ app = typer.Typer(
 )
 for command in (
     train.train,
+    ask.ask,
     evaluate.evaluate,
     view.view,
     export.export,

@@ -45,7 +45,10 @@ class RowFormat:
         places = [columns.episode, *columns.features, *columns.actions, *columns.legal]
         writer = csv.writer(text, delimiter=self.separator, lineterminator=self.line_end)
         for step, (_, *row) in enumerate(islice(table_rows(episode, self.environment), 1, None)):
-            cells = dict.fromkeys(columns.legal, 1) | dict(zip(places, [label, *row], strict=False))
+            cells: dict[int | None, object] = dict.fromkeys(columns.legal, 1)
+            if episode.lead_ups is not None:
+                cells[columns.lead_up] = row.pop()
+            cells |= zip(places, [label, *row], strict=False)
             cells |= dict.fromkeys(columns.starts, int(step == 0))
             cells |= dict.fromkeys(columns.ends, int(step == len(episode) - 1))
             writer.writerow(cells.get(at, "") for at in range(self.width))

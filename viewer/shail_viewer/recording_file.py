@@ -51,11 +51,19 @@ class RecordingFile:
     def pairs(self) -> int:
         return sum(pairs for pairs, _ in self._episodes)
 
-    def write(self, place: int, episode: Demonstrations | None) -> None:
-        """Keep the first `place` new episodes, and then this one. With none, restore the file."""
+    def require_lead_ups(self) -> None:
+        """Without that column, corrections would pass for whole episodes."""
+        columns = self._format and self._format.columns
+        if columns and None in (columns.lead_up, columns.episode):
+            raise ShailError(
+                f"{self.path} holds no corrections, and has no columns for them. "
+                "Record to a new file."
+            )
+
+    def write(self, place: int, *more: Demonstrations) -> None:
+        """Keep the first `place` new episodes, and then these. With none, restore the file."""
         episodes = self._episodes[:place]
-        if episode is not None:
-            episodes.append((len(episode), self._lines(episode, place)))
+        episodes += [(len(one), self._lines(one, at)) for at, one in enumerate(more, place)]
         if episodes == self._episodes:
             return
         if _content(self.path) not in (self._written, None):
@@ -109,6 +117,7 @@ class RecordingFile:
         """Whether a copy of the file, with its pair of most decimals added again, is read right."""
         numbers = np.column_stack([earlier.features, earlier.actions])
         trial = earlier[int(np.count_nonzero(numbers % 1, axis=1).argmax())]
+        trial.lead_ups = None
         with TemporaryDirectory() as folder:
             (copy := Path(folder, self.path.name)).write_bytes(self._head + self._lines(trial, 0))
             try:

@@ -1,6 +1,7 @@
 """When steps are taken while a person demonstrates, and with which action."""
 
 from dataclasses import dataclass
+from typing import Self
 
 import pygame
 
@@ -43,7 +44,7 @@ class Teaching:
         speed: float | None = None,
         turns: bool = False,
         ranges: str | None = None,
-    ) -> Teaching:
+    ) -> Self:
         """From the flags of `shail record`. With no speed and nothing idle, it takes turns."""
         environment = recorder.environment
         scene = choose_scene(environment, recorder.episode)
@@ -57,6 +58,14 @@ class Teaching:
     def is_single_choice(self) -> bool:
         return self.recorder.environment.action_space.is_single_choice
 
+    @property
+    def takes_turns(self) -> bool:
+        """Whether the next step waits for the person."""
+        return self.turns
+
+    def touch(self) -> None:
+        """The person has laid a hand on a control."""
+
     def codes(self) -> list[float | None]:
         """What each part would take now. None stands for a part with no legal choice asked for."""
         return [
@@ -69,6 +78,7 @@ class Teaching:
         if at is None:
             self._command(key)
         elif not self.recorder.ended:
+            self.touch()
             self._ask(at, key)
 
     def release(self, key: int) -> None:
@@ -79,9 +89,9 @@ class Teaching:
         for control in self.controls:
             if isinstance(control, NumberControl):
                 control.advance(seconds)
-        phase = self.phase + seconds * (CHOICE_SPEED if self.turns else self.speed)
+        phase = self.phase + seconds * (CHOICE_SPEED if self.takes_turns else self.speed)
         self.phase = min(phase, 1)
-        if phase >= 1 and not (self.turns or self.paused) and self._step():
+        if phase >= 1 and not (self.takes_turns or self.paused) and self._step():
             self.phase = min(phase - 1, 0.5)
 
     def pause(self) -> None:
@@ -120,7 +130,7 @@ class Teaching:
         elif key in ENTER and self.recorder.ended:
             self.recorder.begin()
             self._restart()
-        elif key in ENTER and self.turns and not self.is_single_choice:
+        elif key in ENTER and self.takes_turns and not self.is_single_choice:
             self._step()
         elif key in ENTER:
             self.paused = not self.paused

@@ -3,15 +3,15 @@
 from pygame import FRect, Surface
 
 from shail.common.formatting import counted
-from shail_viewer.canvas import AMBER, CARD, FAINT, GREEN, INK, PAGE, Canvas, figure
+from shail_viewer.canvas import AMBER, BLUE, CARD, FAINT, GREEN, INK, PAGE, Canvas, figure
 from shail_viewer.control_list import ControlList
+from shail_viewer.correcting import REWIND_SECONDS, Correcting
 from shail_viewer.gamepad import Gamepads
 from shail_viewer.screen import GAP, HEADING, MARGIN, draw_heading
 from shail_viewer.teaching import Teaching
 
 SIDE, SIGNAL_ROW, MOST_SIGNALS = 290, 22, 5
 KEYS = (
-    ("Backspace", "discard this episode"),
     ("+ −", "speed"),
     ("Tab", "turns or real time"),
     ("Esc", "save and finish"),
@@ -39,23 +39,26 @@ class TeachingScreen:
         episode = teaching.recorder.episode
         canvas.surface.fill(PAGE)
         self._draw_heading()
+        is_policy = isinstance(teaching, Correcting) and not teaching.recorder.in_control
+        colour = BLUE if is_policy else GREEN
         with canvas.clipped(stage):
             phase = teaching.phase if teaching.scene.draws_between_steps else 1
-            teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), GREEN)
+            teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), colour)
+        if isinstance(teaching, Correcting):
+            corner = stage.left + 10, stage.top + 18
+            canvas.badge("POLICY" if is_policy else "YOU", corner, colour, PAGE, "midleft")
         room = canvas.area.w - 2 * MARGIN
         canvas.text(prompt(teaching), (MARGIN, stage.bottom + 19), 14, AMBER, room=room)
         canvas.box(self._side, CARD, 10)
         self.controls.draw(canvas)
         self._draw_signals()
-        enter = "step" if teaching.turns and not teaching.is_single_choice else "start, pause"
-        keys = ("Enter", f"{enter}, next episode"), *KEYS
-        canvas.key_list(keys, (MARGIN, canvas.area.bottom - 19))
+        canvas.key_list((*_own_keys(teaching), *KEYS), (MARGIN, canvas.area.bottom - 19))
 
     def _draw_heading(self) -> None:
         teaching, recorder = self._teaching, self._teaching.recorder
         environment, file = recorder.environment, recorder.file
         limit = "" if environment.open_ended else f" of at most {environment.horizon:,}"
-        pace = "turn by turn" if teaching.turns else f"{teaching.speed:.2g} steps a second"
+        pace = "turn by turn" if teaching.takes_turns else f"{teaching.speed:.2g} steps a second"
         saved = f"{counted(file.earlier_pairs + file.pairs, 'pair')} saved in {file.path.name}"
         status = f"step {len(recorder.episode):,}{limit}   {pace}"
         draw_heading(self.canvas, environment.name, saved, status)
@@ -70,8 +73,33 @@ class TeachingScreen:
             canvas.text(figure(totals[name]), row.midright, 13, INK, "midright", bold=True)
 
 
+def _own_keys(teaching: Teaching) -> list[tuple[str, str]]:
+    """Those whose meaning depends on what is going on."""
+    steps = teaching.takes_turns and not teaching.is_single_choice
+    enter = "Enter", f"{'step' if steps else 'start, pause'}, next episode"
+    if not isinstance(teaching, Correcting):
+        return [enter, ("Backspace", "discard this episode")]
+    if teaching.recorder.in_control:
+        enter = "Delete" if steps else "Enter", "let the policy play"
+    return [enter, ("Backspace", f"rewind {REWIND_SECONDS} s")]
+
+
+def _prompt_to_correct(teaching: Correcting) -> str:
+    recorder = teaching.recorder
+    if recorder.ended:
+        return "The episode is over. Backspace rewinds, Enter begins the next, and Esc finishes."
+    if recorder.in_control:
+        return ""
+    if not (teaching.could_rewind or len(recorder.episode)):
+        return "This simulator does not repeat itself, so it cannot rewind. Enter starts afresh."
+    plays = "Enter lets the policy play." if teaching.paused else "The policy is playing."
+    return f"{plays} Touch a control to take over. Only your own steps are saved."
+
+
 def prompt(teaching: Teaching) -> str:
     """What the person should do next."""
+    if isinstance(teaching, Correcting) and (words := _prompt_to_correct(teaching)):
+        return words
     recorder, codes = teaching.recorder, teaching.codes()
     if recorder.ended:
         return "Episode saved. Enter begins the next, Backspace discards it, and Esc finishes."

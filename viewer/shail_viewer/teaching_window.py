@@ -85,6 +85,8 @@ class TeachingWindow:
                 if isinstance(c, NumberControl) and c.axis in (0, 1)
             ]
             self.teaching.paused &= not self._grips
+        if self._grips:
+            self.teaching.touch()
         self._drag(pixel)
 
     def _drag(self, pixel: Point) -> None:

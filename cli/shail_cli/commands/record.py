@@ -27,6 +27,10 @@ def record(
     env: Env,
     output: Annotated[Path, Option("--output", "-o", metavar="FILE.csv", help="Where to write.")],
     append: Annotated[bool, Option("--append", help="Add to the file if it exists.")] = False,
+    correct: Annotated[
+        Path | None,
+        Option(metavar="RUN", help="Let this run's policy play, and take over where it errs."),
+    ] = None,
     keys: Annotated[
         str | None,
         Option(
@@ -58,7 +62,9 @@ def record(
     as_json: Json = False,
 ) -> None:
     """Demonstrate with keys, the mouse or a gamepad, and write the pairs to a CSV file."""
+    import shail
     from shail.common.arguments import number
+    from shail_viewer.correcting import Correcting, CorrectionRecorder
     from shail_viewer.recorder import Recorder, connect_with_pictures
     from shail_viewer.recording_file import RecordingFile
     from shail_viewer.teaching import FASTEST, SLOWEST, Teaching
@@ -66,6 +72,12 @@ def record(
     from shail_viewer.window import require_display
 
     options = parse_pairs("--env-option", env_option)
+    run = shail.load_run(correct) if correct else None
+    if run:
+        from shail_cli.inheriting import inherited_horizon, inherited_options
+
+        options = inherited_options(run.settings, options)
+        horizon = inherited_horizon(run.settings, horizon)
     if speed is not None:
         number("--speed", speed, SLOWEST, FASTEST)
     require_display("Record on a machine with a screen: --simulator reaches a distant simulator.")
@@ -79,24 +91,34 @@ def record(
                 "those. Give `shail train` a log with a row for each candidate instead."
             )
         recording = RecordingFile(output, sim, append, force)
-        recorder = Recorder(sim, play, recording, seed)
-        teaching = Teaching.of(recorder, keys, idle, speed, turns, ranges)
+        flags = keys, idle, speed, turns, ranges
+        teaching: Teaching
+        if run:
+            from shail.runs.evaluation import playable_policy
+
+            policy = playable_policy(sim, run, None)
+            teaching = Correcting.of(CorrectionRecorder(sim, play, recording, seed, policy), *flags)
+        else:
+            teaching = Teaching.of(Recorder(sim, play, recording, seed), *flags)
         try:
             teach(teaching)
         except KeyboardInterrupt:
             raise Exit(130) from None
         finally:
-            command = _train_command(sim, recording.path, simulator, horizon)
+            command = _train_command(sim, recording.path, simulator, horizon, correct)
             _print_outcome(sim, recording, command, as_json)
 
 
-def _train_command(sim: Simulator, file: Path, address: str | None, horizon: int | None) -> str:
+def _train_command(
+    sim: Simulator, file: Path, address: str | None, horizon: int | None, run: Path | None
+) -> str:
     words = ["shail", "train", sim.environment.name, "--demos", str(file)]
+    words += ["--from", str(run)] if run else []
     for key, value in sim.options.items():
         words += ["--env-option", f"{key}={value}"]
     words += ["--horizon", str(horizon)] if horizon else []
     words += ["--simulator", address] if address else []
-    words += [] if sim.environment.shapings else ["--shaping", "EXPRESSION"]
+    words += [] if sim.environment.shapings or run else ["--shaping", "EXPRESSION"]
     return shlex.join(words)
 
 
@@ -120,5 +142,5 @@ def _print_outcome(sim: Simulator, recording: RecordingFile, command: str, as_js
         pairs = counted(recording.pairs, "pair")
         say(f"Wrote {pairs} to {recording.path}{in_all}. Train on them with:")
         say(f"  {command}")
-        if not sim.environment.shapings:
+        if command.endswith("--shaping EXPRESSION"):
             say("EXPRESSION is your rule of thumb: `shail describe` lists what it can use.")
