@@ -27,13 +27,16 @@ def time_loading(sim: shail.Simulator, folder: Path) -> None:
 
 
 def time_prediction(sim: shail.Simulator) -> None:
-    """The median of 9 timings of 2,000 calls, for policies cloned from 100 pairs."""
+    """The best of 9 timings of 2,000 calls, for policies cloned from 100 pairs."""
     demos = sim.demonstrate(100)
     observation = demos.features[0].astype(np.float32)
-    for features in "linear", "poly2", "rbf":
-        policy = shail.train(sim, demos, method="il", features=features, eval_episodes=0).policy
+    for name in "linear", "poly2", "rbf", "network":
+        kind, features = ("network", "linear") if name == "network" else ("linear", name)
+        policy = shail.train(
+            sim, demos, method="il", policy=kind, features=features, eval_episodes=0
+        ).policy
         timings = timeit.repeat(partial(policy.predict, observation), number=2000, repeat=9)
-        print(f"predict, {features}: {np.median(timings) / 2000 * 1e6:.1f} µs")
+        print(f"predict, {name}: {min(timings) / 2000 * 1e6:.1f} µs")
 
 
 def main() -> None:

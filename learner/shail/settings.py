@@ -12,6 +12,7 @@ from shail.common.arguments import number, whole_number
 from shail.common.storage import read_json
 from shail.data.demonstrations import Demonstrations
 from shail.data.timing import retimed
+from shail.fitting.likelihood import USUAL_SLACK
 from shail.policies.policy import MOST_HISTORY
 from shail_protocol.environment import Environment
 from shail_protocol.errors import ShailError, UnknownNameError
@@ -45,7 +46,7 @@ TRAITS = {
 class Recipe(Struct, frozen=True, kw_only=True):
     """How to train. A run's settings and an experiment's file both hold one."""
 
-    slack: float = 0.01
+    slack: float = USUAL_SLACK
     reference: str = "auto"
     features: str = "linear"
     act: str = "auto"

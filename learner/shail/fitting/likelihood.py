@@ -12,6 +12,9 @@ from shail_protocol.episodes import Actions, Flags, Floats, Integers
 
 _FEW_PAIRS = 20_000
 
+USUAL_SLACK = 0.01
+"""The log-likelihood that a policy may give up, for each pair."""
+
 
 @dataclass(frozen=True)
 class Pairs:

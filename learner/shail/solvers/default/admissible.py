@@ -6,10 +6,9 @@ from typing import Any, Self
 import numpy as np
 from scipy.optimize import brentq
 
-from shail.fitting.likelihood import Pairs
+from shail.fitting.likelihood import USUAL_SLACK, Pairs
 from shail.fitting.regression import pull_towards_pairs
 from shail.fitting.whitening import Whitening
-from shail.settings import DEFAULT
 from shail_protocol.episodes import Floats
 
 ACCURACY_SLACK = 0.02
@@ -40,7 +39,7 @@ class Admissible:
         accuracy = _accuracy(pairs, reference)
         slack = float(pairs.log_likelihood_of(reference) - floor) / pairs.total
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
-        least -= max(round(slack - DEFAULT.slack, 4), 0)
+        least -= max(round(slack - USUAL_SLACK, 4), 0)
         return cls(pairs, floor + _ROUNDING * pairs.total, least)
 
     def whitened(self, whitening: Whitening) -> Self:

@@ -104,7 +104,6 @@ def _searches(contest: Contest) -> list[Search]:
     suitable: dict[str, Search] = {}
     if is_small:
         suitable["cross-entropy"] = CrossEntropy(contest)
-    if is_small and not contest.survey.steps_are_free:
         suitable["model"] = ModelSearch(contest)
     if is_linear:
         suitable["natural gradient"] = NaturalGradient(contest)
