@@ -110,7 +110,7 @@ def record(
 
 
 def _train_command(
-    sim: Simulator, file: Path, address: str | None, horizon: int | None, run: Path | None
+    sim: Simulator, file: Path, address: str | None, horizon: int | None, run: Path | None = None
 ) -> str:
     words = ["shail", "train", sim.environment.name, "--demos", str(file)]
     words += ["--from", str(run)] if run else []
