@@ -45,8 +45,8 @@ class TeachingScreen:
             phase = teaching.phase if teaching.scene.draws_between_steps else 1
             teaching.scene.draw(canvas, stage, episode, max(len(episode) - 1 + phase, 0), colour)
         if isinstance(teaching, Correcting):
-            corner = stage.left + 10, stage.top + 18
-            canvas.badge("POLICY" if is_policy else "YOU", corner, colour, PAGE, "midleft")
+            top = stage.centerx, stage.top + 16
+            canvas.badge("POLICY" if is_policy else "YOU", top, colour, PAGE, "center")
         room = canvas.area.w - 2 * MARGIN
         canvas.text(prompt(teaching), (MARGIN, stage.bottom + 19), 14, AMBER, room=room)
         canvas.box(self._side, CARD, 10)

@@ -1,7 +1,7 @@
 """Which of the states that a policy reached to ask about.
 
 A question is worth the product of three things: the policy's doubt, the stake in shaping value,
-and the distance from every state that has a label or has just been chosen.
+and the root of its distance from every state that has a label or has just been chosen.
 """
 
 from collections.abc import Callable
@@ -21,6 +21,8 @@ type Chooser = Callable[[Visits, Demonstrations, int, np.random.Generator], Inte
 
 MOST_STATES, MOST_LABELS = 5000, 20_000
 NEIGHBOURS = 10
+CLOSE = 0.1
+"""This share of the policy's choices count as close calls."""
 
 
 def choose_questions(
@@ -40,7 +42,7 @@ def choose_questions(
     doubts = _doubts(policy, outputs, visits.decisions[pool], labelled[known[nearest]])
     worth = doubts * _stakes(states, visits.returns[pool])
     chosen: list[int] = []
-    while len(chosen) < count and (merits := worth * distances).any():
+    while len(chosen) < count and (merits := worth * np.sqrt(distances)).any():
         chosen.append(best := int(merits.argmax()))
         distances = np.minimum(distances, cdist(states, states[[best]])[:, 0])
     return pool[chosen]
@@ -69,9 +71,9 @@ def _doubts(
 ) -> Floats:
     """Summed over the parts of the action. It is 0 only where there is nothing to choose.
 
-    A choice is in doubt where its margin over the runner-up is small beside the usual margin,
-    since a fit to few pairs is far too sure of itself. A number is in doubt as far as it differs
-    from the teacher's in the nearest labelled state.
+    A choice is in doubt where its margin over the runner-up is small beside its other margins.
+    Probabilities would not do, since a fit to few pairs is far too sure of itself. A number is in
+    doubt as far as it differs from the teacher's in the nearest labelled state.
     """
     doubts = np.zeros(len(outputs))
     parts = [slice(None)] if policy.candidates else policy.output_space.choices.values()
@@ -79,7 +81,7 @@ def _doubts(
         ranked = np.sort(np.pad(logits, [(0, 0), (1, 0)], constant_values=-np.inf), axis=1)
         margins = ranked[:, -1] - ranked[:, -2]
         if (is_open := np.isfinite(margins)).any():
-            doubts += 1 / (1 + margins / (np.median(margins[is_open]) + 1e-12)) ** 2
+            doubts += 1 / (1 + margins / (np.quantile(margins[is_open], CLOSE) + 1e-12)) ** 2
     for at in policy.action_space.numbers:
         gaps = np.abs(own.actions[:, at] - nearest.actions[:, at])
         doubts += (1 + gaps / (gaps.mean() + 1e-12)) / 4
@@ -87,7 +89,8 @@ def _doubts(
 
 
 def _stakes(states: Floats, returns: Floats) -> Floats:
-    """At least 1, and more where like states went on to unlike returns: the outcome is open."""
+    """At least 1. More where like states led to unlike returns, and where a loss soon followed."""
     search = NearestNeighbors(n_neighbors=min(NEIGHBOURS, len(states))).fit(states)
     spreads = returns[search.kneighbors(states, return_distance=False)].std(axis=1)
-    return np.asarray(1 + spreads / (spreads.mean() + 1e-9 * np.abs(returns).max() or 1))
+    losses, rounding = np.maximum(np.median(returns) - returns, 0), 1e-9 * np.abs(returns).max()
+    return np.asarray(1 + sum(one / (one.mean() + rounding or 1) for one in (spreads, losses)))

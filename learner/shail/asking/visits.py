@@ -23,7 +23,8 @@ from shail_protocol.episodes import TERMINATED, Floats, Integers, Rollouts, Seed
 EPISODES, FEWEST_STEPS, MOST_STEPS = 5, 1000, 5000
 """The play from which questions are chosen: so many horizons, within these limits."""
 STATES_A_QUESTION = 20
-DISCOUNT = 0.95
+DISCOUNT = 0.8
+"""A choice is held to account for the next few steps."""
 
 
 @dataclass(frozen=True)
