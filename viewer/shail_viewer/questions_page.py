@@ -3,7 +3,7 @@
 from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from io import BytesIO
-from itertools import groupby
+from itertools import compress, groupby
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ from shail_viewer.live_episode import LiveEpisode
 from shail_viewer.scenes import choose_scene
 
 PICTURE = 560, 350
-MOST_FEATURES, MOST_PICTURES = 24, 200
+MOST_FEATURES, MOST_PICTURES = 12, 200
 
 
 class Card(NamedTuple):
@@ -49,7 +49,6 @@ def save_page(path: Path, table: Path, sim: Simulator, questions: Questions) -> 
         environment=environment,
         table=table.name,
         answers=[] if environment.candidates else [(p.name, _offer(p)) for p in space.parts],
-        hidden=max(len(environment.features) - MOST_FEATURES, 0),
         cards=[_card(questions, at, pictures.get(at, "")) for at in range(len(questions))],
     )
     with staged(path) as draft:
@@ -58,8 +57,10 @@ def save_page(path: Path, table: Path, sim: Simulator, questions: Questions) -> 
 
 def _card(questions: Questions, at: int, picture: str) -> Card:
     environment, visits, pair = questions.environment, questions.visits, questions.guesses[at]
-    space, features = environment.action_space, environment.features[:MOST_FEATURES]
-    state = list(zip(environment.feature_names, _words(features, pair.features[0]), strict=False))
+    space, row = environment.action_space, pair.features[0]
+    state = list(zip(environment.feature_names, _words(environment.features, row), strict=True))
+    if len(state) > MOST_FEATURES:
+        state = list(compress(state, row))[:MOST_FEATURES]
     step = int(visits.times[visits.steps[questions.chosen[at]]])
     if pair.lists is not None:
         listed = [_words(environment.candidates, row) for row in pair.lists.rows]
@@ -105,7 +106,7 @@ def _picture(live: LiveEpisode) -> str:
 def _words(features: Sequence[Feature], row: Floats) -> list[str]:
     return [
         {code: name for name, code in feature.codes.items()}.get(value) or typeset(number(value))
-        for feature, value in zip(features, row.tolist(), strict=False)
+        for feature, value in zip(features, row.tolist(), strict=True)
     ]
 
 
