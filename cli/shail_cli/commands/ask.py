@@ -61,6 +61,8 @@ def ask(
         questions.save(output, force)
 
     words = ["shail", "train", name, "--from", str(folder), "--demos", str(output)]
+    words += [word for option in env_option or () for word in ("--env-option", option)]
+    words += ["--method", "il"] if run.settings.method == "il" else []
     words += ["--simulator", simulator] if simulator else []
     words += [] if run.settings.shaping else ["--shaping", "module:function"]
     command = shlex.join(words)

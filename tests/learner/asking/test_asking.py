@@ -241,7 +241,7 @@ def test_a_person_answers_some_questions(cli, cartpole, address, tmp_path):
 
     rows = rewritten(file, lambda at, row: row.update(action=row["policy_guess"] * (at != 1)))
     assert "q.csv exists" in cli("ask", "run", "-o", "q.csv", fails=True).stderr
-    done = cli(*command, "--method", "il", "--eval-episodes", 0, "-o", "next")
+    done = cli(*command, "--eval-episodes", 0, "-o", "next")
     assert "1 blank answer" in done.stderr
     kept = shail.load_run(tmp_path / "next").demonstrations
     assert kept.features[5:, 0].tolist() == [float(rows[at]["x"]) for at in (0, 2, 3)]
