@@ -38,6 +38,10 @@ def deliver(run: Run, output: Path | None, force: bool, as_json: bool) -> None:
     advice = f"Read report.html there, or watch it: shail view {shlex.quote(str(folder))}"
     kept = f"{output} is kept as it was, since this training did not finish. " * is_aside
     say(f"{kept}Saved in {folder}. {advice}", err if as_json else out)
+    if (verdict := run.summary.verdict) and not as_json:
+        say(f"\n{verdict.evidence} {verdict.lead_in}")
+        if verdict.command:
+            say(f"  {verdict.command_line('./' * str(folder).startswith('-') + str(folder))}")
 
 
 def _numbered(stem: Path) -> Path:

@@ -16,6 +16,8 @@ from shail.data.demonstrations import Demonstrations
 from shail.policies.forbidden import obeying
 from shail.problem import Problem
 from shail.rewards.reward import RewardFunction, shaping_reward
+from shail.runs.diagnosis import diagnose, unfinished
+from shail.runs.diagnosis.case import Changes
 from shail.runs.evaluation import Judge, require_same_task
 from shail.runs.interrupts import Interrupted, Unfinished
 from shail.runs.judging import judge_run
@@ -131,6 +133,8 @@ def train(
         recalled = start_from.training_episodes()
     held_out = test_demos and settings.retime(test_demos)
     seconds = inf if max_seconds is None else max_seconds
+    arguments = {"shaping": shaping, "expert": expert, "method": method}
+    code: Changes = {name: value for name, value in arguments.items() if callable(value)}
 
     # BLAS rounds differently on more threads, and a seed must fix the policy on any machine size.
     with threadpool_limits(1), showing_progress(progress) if is_shown else nullcontext():
@@ -156,6 +160,7 @@ def train(
             run.summary.results.update(
                 policy=judge.accuracies(run.policy), il=judge.accuracies(run.il)
             )
+            run.summary.verdict = unfinished(run, code)
             return run
 
         run = None
@@ -168,13 +173,17 @@ def train(
                 run = with_tree(run, problem, progress, may_play=True)
             asking.account(run.summary)
             judge_run(run, judge, expert, progress, max(started + seconds, time.monotonic() + 0.5))
+            progress.stage, trained = "finding a verdict", progress.best
+            assert trained is not None
+            verdict = diagnose(run, problem, trained, judge.score, code, started + seconds)
+            run.summary.verdict = verdict
         except KeyboardInterrupt:
             if progress.best is None:
                 raise
             raise Interrupted(cut_short("interrupt")) from None
         except ShailError as error:
             if run and isinstance(error, EndlessEpisode):
-                run.summary.stopped_by = "error"
+                run.summary.stopped_by, run.summary.verdict = "error", unfinished(run, code)
                 raise Unfinished(str(error), run) from None
             lost = isinstance(error, SimulatorError)
             if progress.best is None or not (lost or progress.curve or asking.asked):

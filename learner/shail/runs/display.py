@@ -15,6 +15,8 @@ from shail_protocol.errors import ShailError
 
 _RESULTS = """
 <p><b>{{ summary.env }}</b>, {{ pairs }}, shaping <code>{{ summary.shaping }}</code></p>
+{% if verdict %}<p><b>Verdict.</b> {{ verdict.evidence }} {{ verdict.lead_in }}
+{% if verdict.command %}<code>{{ verdict.command_line() }}</code>{% endif %}</p>{% endif %}
 <table>
   <thead><tr><td></td>{% for name in names %}<th>{{ name }}</th>{% endfor %}</tr></thead>
   <tbody>
@@ -33,6 +35,7 @@ def results_html(run: RunRecord) -> str:
     template: Template = Template(_RESULTS, autoescape=True)
     return template.render(
         summary=summary,
+        verdict=summary.verdict,
         pairs=counted(summary.pairs, "pair"),
         names=results,
         rows=result_rows(results),

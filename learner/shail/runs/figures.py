@@ -96,7 +96,7 @@ def safety_rows(results: Collection[Result]) -> Rows:
 def safety_notes(results: Collection[Result]) -> Iterator[str]:
     """How to read those rows."""
     if any(result.worst for result in results):
-        yield "# numbers an episode."
+        yield "(#N) is the number of the episode, for shail view --episode N."
     if any(not risk.share for result in results for risk in result.risks.values()):
         yield "≤ bounds the true share of what never occurred, with 95% confidence."
 

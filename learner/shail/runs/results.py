@@ -1,5 +1,6 @@
 """What `summary.json` holds, and what a reader must be told about it."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 from math import hypot
 
@@ -107,6 +108,30 @@ class Result(Struct):
         return (self.test_accuracy, self.test_mean_error) != (None, None)
 
 
+RUN = "RUN"
+"""Stands for the run's folder in a command."""
+
+
+class Verdict(Struct):
+    cause: str
+    """`good`, `unknown`, or why the policy falls short: `docs/verdict.md` has them all."""
+    evidence: str
+    advice: str
+    """It ends with the command, if there is one."""
+    command: list[str] = []
+    simulator_steps: int = 0
+    """What the verdict itself took."""
+
+    @property
+    def lead_in(self) -> str:
+        """The advice without its command."""
+        return self.advice.removesuffix(shlex.join(self.command)).rstrip()
+
+    def command_line(self, folder: str = RUN) -> str:
+        """Quoted for a shell."""
+        return shlex.join(folder if word == RUN else word for word in self.command)
+
+
 class Summary(Struct, kw_only=True):
     env: str
     method: str
@@ -136,6 +161,7 @@ class Summary(Struct, kw_only=True):
     """The labels that training asked the expert for."""
     charged_early_endings: bool = False
     """Whether training charged an episode that failed for the steps that it forfeited."""
+    verdict: Verdict | None = None
 
     @property
     def is_cut_short(self) -> bool:

@@ -8,7 +8,6 @@ from shail.common.formatting import counted, estimate, number, share, typeset
 from shail.runs.figures import agreement_rows, detail_rows, safety_notes, safety_rows
 from shail.runs.record import RunRecord
 from shail.runs.report.chart import chart_of
-from shail.runs.report.conflict import weigh_conflict
 from shail.runs.report.contradictions import find_contradictions, with_rows
 from shail.runs.report.influences import find_influences
 from shail.runs.report.response_charts import chart_of_response
@@ -35,7 +34,6 @@ def render_report(run: RunRecord) -> str:
         space=run.policy.action_space,
         caveats=list(caveats_of(run.named_results)),
         chart=chart_of(run),
-        conflict=weigh_conflict(run),
         influences=find_influences(run),
         responses=list(map(chart_of_response, responses)),
         tree=drawing_of(run.policy, pairs) if run.policy.model.kind == "tree" else None,
