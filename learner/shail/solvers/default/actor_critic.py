@@ -42,6 +42,12 @@ class ActorCritic:
         )
         self._aims, self._updates = self._first_aims(), 0
         self._news = self._earned = 0.0
+        self._missed = max(problem.replay.added - tuning.eager_steps // 2, 0)
+
+    @property
+    def age(self) -> int:
+        """In decisions. Few from before its first turn count, lest a late start be a long one."""
+        return self._problem.replay.added - self._missed
 
     def propose(self, steps: float) -> Candidate | None:
         """Learn, and explore with what was learnt, for about so many steps."""
@@ -65,7 +71,7 @@ class ActorCritic:
     def _learn(self) -> None:
         """As many updates as the steps so far have earned."""
         problem, tuning, rng = self._problem, self._tuning, self._problem.rng
-        added, eager = problem.replay.added, tuning.eager_steps
+        added, eager = self.age, tuning.eager_steps
         news = min(added, eager) + eager * np.log(max(added / eager, 1))
         trust = np.interp(self._survey.trust, [tuning.least_trust, tuning.full_trust], [0, 1])
         self._earned += self._updates_per_step * (news - self._news) * max(trust, tuning.real_rate)

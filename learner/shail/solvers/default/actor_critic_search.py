@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from shail.fitting.baseline import Candidate
 from shail.solvers.default.contest import Contest
+from shail.solvers.default.stopping import is_unrivalled
 
 if TYPE_CHECKING:
     from shail.solvers.default.actor_critic import ActorCritic
@@ -18,8 +19,13 @@ class ActorCriticSearch:
 
     @property
     def cost(self) -> float:
-        """Nothing: it would learn from any steps, and the others learn from its own."""
+        """Nothing: it would learn from any steps, and the others learn from its own.
+
+        But where time counts, it is not begun if the champion is as good as any episode yet.
+        """
         survey = self._contest.survey
+        if not (self._last_turn or survey.has_limit) and is_unrivalled(self._contest):
+            return inf
         is_done = self._spare_steps < 1 and survey.problem.replay.added < 1.02 * self._last_turn
         return inf if survey.is_flat or is_done else 0
 
@@ -34,7 +40,7 @@ class ActorCriticSearch:
     def propose(self) -> Candidate | None:
         """Its first turn learns from what is there, and its last takes all the spare steps."""
         survey, length = self._contest.survey, self._contest.champion.length
-        steps = max(survey.tuning.growth * survey.problem.replay.added, 2 * length)
+        steps = max(survey.tuning.growth * self._actor_critic.age, 2 * length)
         if not self._last_turn:
             steps = 0
         elif self._spare_steps < 1.5 * steps:

@@ -47,7 +47,8 @@ class NaturalGradient:
     def cost(self) -> float:
         """With no reward in sight there is no gradient, so any other search should go first."""
         tuning = self._tuning
-        turns = tuning.direct_turns * (tuning.flat_patience if self._survey.is_flat else 1)
+        is_flat, turns = self._survey.is_flat, self._survey.direct_turns
+        turns = tuning.direct_turns * tuning.flat_patience if is_flat else turns
         return turns * tuning.batches_a_proposal * tuning.batch_steps
 
     def propose(self) -> Floats | None:

@@ -39,10 +39,16 @@ class Record:
     search: Search
     steps: int = 0
     holds_title: bool = False
+    wait: float = 0
+    """Its first turn comes once each of the others has spent so many steps in vain."""
+
+    @property
+    def idle(self) -> float:
+        return self.steps + self.search.cost
 
     def rank(self, steps_left: float) -> tuple[bool, float]:
         """First comes what fits the limit, and then what has cost least since it last gained."""
-        return self.search.cost > steps_left, self.steps + self.search.cost
+        return self.search.cost > steps_left, self.idle + self.wait
 
 
 def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, str]:
@@ -53,12 +59,13 @@ def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, 
     yield Found(start)
 
     budget, contest = problem.budget, Contest(Survey(problem, admissible, tuning), start)
-    records, gained_at = [Record(search) for search in _searches(contest)], 0
+    records, gained_at, is_stalled = _searches(contest), 0, False
     yield contest.found
     for _ in range(tuning.most_turns):
         budget.require(1)
         record = min(records, key=lambda record: record.rank(budget.left), default=None)
-        if not record or has_nothing_to_gain(contest, gained_at):
+        idle = min((each.idle for each in records), default=0)
+        if not record or has_nothing_to_gain(contest, gained_at, idle, is_stalled):
             break
         if record.search.cost == inf:
             return "no_gain" if contest.survey.is_flat else "max_steps"
@@ -66,8 +73,9 @@ def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, 
         gap = contest.survey.highest - champion.returns().mean()
         proposal = record.search.propose()
         gain = 0.0 if proposal is None else contest.challenge(proposal, record.holds_title)
-        record.steps += budget.steps - before
-        if gain > tuning.headway * gap or (was_flat and not contest.survey.is_flat):
+        record.steps, record.wait = record.steps + budget.steps - before, 0
+        is_stalled = gain <= max(tuning.headway * gap, tuning.negligible * contest.survey.span)
+        if not is_stalled or (was_flat and not contest.survey.is_flat):
             record.steps, gained_at = 0, budget.steps
         elif contest.survey.is_improving:
             record.steps = 0
@@ -93,7 +101,7 @@ def _feasible_start(problem: Problem, admissible: Admissible) -> Candidate:
     return admissible.feasible_form(near)
 
 
-def _searches(contest: Contest) -> list[Search]:
+def _searches(contest: Contest) -> list[Record]:
     problem, tuning = contest.survey.problem, contest.survey.tuning
     is_linear = "linear" in problem.baseline.kinds
     is_small = is_linear and problem.distribution.free_weights(problem.start) <= tuning.few_weights
@@ -101,12 +109,15 @@ def _searches(contest: Contest) -> list[Search]:
     if updates is None:
         is_cheap = problem.simulator.environment.cheap_steps and is_linear
         updates = 0 if is_cheap else tuning.updates_per_step
-    suitable: dict[str, Search] = {}
+    suitable: dict[str, Record] = {}
     if is_small:
-        suitable["cross-entropy"] = CrossEntropy(contest)
-        suitable["model"] = ModelSearch(contest)
+        suitable["cross-entropy"] = Record(CrossEntropy(contest))
+        suitable["model"] = Record(ModelSearch(contest))
     if is_linear:
-        suitable["natural gradient"] = NaturalGradient(contest)
+        suitable["natural gradient"] = Record(NaturalGradient(contest))
     if updates and not (is_linear and problem.acting.candidates):  # Few weights need no critic.
-        suitable["actor-critic"] = ActorCriticSearch(contest, updates)
+        # It computes a hundred times as much for a step. Where time counts, quick searches go first.
+        waits = is_linear and problem.basis.is_plain and not contest.survey.has_limit
+        wait = waits * tuning.direct_turns * tuning.generation_steps
+        suitable["actor-critic"] = Record(ActorCriticSearch(contest, updates), wait=wait)
     return [suitable[name] for name in tuning.searches if name in suitable]

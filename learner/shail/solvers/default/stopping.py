@@ -1,7 +1,5 @@
 """When so little is left to gain that the search should end."""
 
-from math import inf
-
 import numpy as np
 
 from shail.solvers.default.contest import Contest
@@ -11,31 +9,46 @@ CLOSED = 0.6
 One ruinous penalty makes every gap look small."""
 
 
-def has_nothing_to_gain(contest: Contest, gained_at: int) -> bool:
-    """`gained_at` is the steps at the last gain, or 0."""
-    tuning, budget = contest.survey.tuning, contest.survey.problem.budget
-    patience = max(tuning.least_patience, tuning.idle_episodes * contest.champion.length, gained_at)
-    if budget.max_steps < inf:  # Steps that were offered are there to be used.
+def has_nothing_to_gain(contest: Contest, gained_at: int, idle: float, is_stalled: bool) -> bool:
+    """`gained_at` is the steps at the last gain, or 0.
+
+    `idle` is the least that any search will have cost since its own last gain.
+    """
+    survey, champion = contest.survey, contest.champion
+    tuning, budget = survey.tuning, survey.problem.budget
+    patience = max(tuning.least_patience, tuning.idle_episodes * champion.length, gained_at)
+    if survey.has_limit:  # Steps that were offered are there to be used.
         patience = np.clip(budget.max_steps, patience, 4 * patience)
-    patience *= tuning.flat_patience if contest.survey.is_flat else 1
-    if budget.steps - gained_at > patience and not contest.survey.is_improving:
+    patience *= tuning.flat_patience if survey.is_flat else 1
+    all_have_tried = idle > tuning.least_patience / 2
+    if budget.steps - gained_at > patience and all_have_tried and not survey.is_improving:
         return True
-    return _is_near_ceiling(contest)
+    # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
+    settles = is_stalled and not survey.has_limit and np.median(champion.returns()) < survey.ceiling
+    return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
 
 
-def _is_near_ceiling(contest: Contest) -> bool:
+def _is_near_ceiling(contest: Contest, share: float) -> bool:
     """A ceiling below 0 is none, since a shorter episode would earn more. And if every reward so
     far was 0, the first may be yet to be found."""
     survey, champion = contest.survey, contest.champion
     if survey.ceiling < 0 or not survey.span:
         return False
     for count in contest.rounds(champion.length)[1:5]:
-        gap = survey.ceiling - champion.returns().mean()
-        first_gap = survey.ceiling - contest.start.returns().mean()
-        if (
-            gap
-            > min(survey.tuning.close * survey.span, (1 - CLOSED) * first_gap) + 1e-9 * survey.span
-        ):
+        if not _is_near(contest, survey.ceiling, share):
             return False
         champion.returns(contest.seeds(count))
-    return bool(survey.ceiling - champion.returns().mean() <= survey.tuning.close * survey.span)
+    return _is_near(contest, survey.ceiling, share)
+
+
+def is_unrivalled(contest: Contest) -> bool:
+    """Whether a search has brought the mean return close to that of the best episode seen."""
+    survey = contest.survey
+    has_gained = contest.champion is not contest.start
+    return has_gained and _is_near(contest, survey.highest, survey.tuning.close)
+
+
+def _is_near(contest: Contest, goal: float, share: float) -> bool:
+    span = contest.survey.span
+    most = min(share * span, (1 - CLOSED) * (goal - contest.start.returns().mean()))
+    return bool(goal - contest.champion.returns().mean() <= most + 1e-9 * span)

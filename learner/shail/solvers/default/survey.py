@@ -62,10 +62,18 @@ class Survey:
         return self.problem.horizon / self.problem.acting.repeat
 
     @property
+    def has_limit(self) -> bool:
+        """Whether the user has said that steps are dear. Otherwise time counts as well."""
+        return self.problem.budget.max_steps < np.inf
+
+    @property
     def steps_are_free(self) -> bool:
-        """Whether the simulator calls them cheap, and the user has set no limit."""
-        problem = self.problem
-        return problem.simulator.environment.cheap_steps and problem.budget.max_steps == np.inf
+        return self.problem.simulator.environment.cheap_steps and not self.has_limit
+
+    @property
+    def direct_turns(self) -> int:
+        """The turns that a search which hardly computes is taken to need before it gains."""
+        return self.tuning.direct_turns if self.has_limit else 0
 
     @property
     def ceiling(self) -> float:

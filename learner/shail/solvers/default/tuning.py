@@ -6,7 +6,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Tuning:
     # Which parts take part.
-    searches: tuple[str, ...] = ("model", "actor-critic", "cross-entropy", "natural gradient")
+    searches: tuple[str, ...] = ("model", "cross-entropy", "natural gradient", "actor-critic")
     uses_model: bool = True
 
     # The survey: random play, as a share of the limit on steps, between two bounds.
@@ -44,10 +44,12 @@ class Tuning:
     most_turns: int = 100
     close: float = 0.015
     """A gap to the ceiling, as a share of the span, that is not worth the loss of agreement."""
+    near: float = 0.06
+    """And one that is not worth more time, once a turn has gained nothing."""
 
     # Linear searches.
     direct_turns: int = 4
-    """A search that learns little from earlier steps is taken to need so many turns to gain."""
+    """Under a limit, a search that learns little from earlier steps waits for so many turns."""
     few_weights: int = 30
     """Up to so many free weights, a search needs no gradient."""
     population: int = 64
