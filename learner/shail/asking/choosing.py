@@ -1,10 +1,11 @@
 """Which of the states that a policy reached to ask about.
 
-A question is worth the product of three things: the policy's doubt, the stake in shaping value,
-and the root of its distance from every state that has a label or has just been chosen.
+A state's need of a label is the product of the policy's doubt, the stake in shaping value, and
+the root of its distance from the nearest label. Questions are chosen to lower the total need.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -20,6 +21,8 @@ from shail_protocol.episodes import Floats, Integers
 type Chooser = Callable[[Visits, Demonstrations, int, np.random.Generator], Integers]
 
 MOST_STATES, MOST_LABELS = 5000, 20_000
+SHORTLIST, AT_ONCE = 1000, 100
+"""The neediest states, and the questions chosen among them before they are listed afresh."""
 NEIGHBOURS = 10
 CLOSE = 0.1
 """This share of the policy's choices count as close calls."""
@@ -42,10 +45,25 @@ def choose_questions(
     doubts = _doubts(policy, outputs, visits.decisions[pool], labelled[known[nearest]])
     worth = doubts * _stakes(states, visits.returns[pool])
     chosen: list[int] = []
-    while len(chosen) < count and (merits := worth * np.sqrt(distances)).any():
-        chosen.append(best := int(merits.argmax()))
-        distances = np.minimum(distances, cdist(states, states[[best]])[:, 0])
+    while len(chosen) < count and (needs := worth * np.sqrt(distances)).any():
+        short = np.argsort(-needs, kind="stable")[:SHORTLIST]
+        covering = _covering(states[short], worth[short], distances[short])
+        chosen += (
+            more := short[list(islice(covering, min(count - len(chosen), AT_ONCE)))]
+        ).tolist()
+        distances = np.minimum(distances, cdist(states, states[more]).min(axis=1))
     return pool[chosen]
+
+
+def _covering(states: Floats, worth: Floats, distances: Floats) -> Iterator[int]:
+    """Greedy facility location: each is the state whose label most lowers the need of them all.
+
+    The neediest state itself is mostly an outlier, which says little about the others.
+    """
+    gaps, between = np.sqrt(distances), np.sqrt(cdist(states, states))
+    while (gains := np.maximum(gaps - between, 0) @ worth).any():
+        yield (best := int(gains.argmax()))
+        gaps = np.minimum(gaps, between[best])
 
 
 def _some(total: int, most: int, rng: np.random.Generator) -> Integers:

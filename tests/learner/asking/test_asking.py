@@ -128,10 +128,23 @@ def test_answers_that_break_a_rule_count_and_are_left_out(cartpole):
 
 
 def test_a_shaped_method_searches_between_questions_and_within_its_steps(cartpole):
+    starts, budgets = [], []
+
+    def leftwards(problem):
+        """Spends every step that it is given, on a policy that always pushes left."""
+        starts.append(problem.policy(problem.start).predict(np.eye(4) - 0.25).tolist())
+        budgets.append(problem.budget)
+        weights = np.zeros_like(problem.start)
+        weights[0, -1] = 1
+        while True:
+            yield weights
+            problem.play(weights, problem.fresh_seeds(1))
+
     shown = cartpole.demonstrate(5, balancing)
-    run = cloned(cartpole, shown, method="shail", ask=3, max_steps=2000, updates_per_step=0)
-    assert (run.summary.asked, run.summary.feasible) == (3, True)
-    assert 500 < run.summary.simulator_steps <= 2000
+    run = cloned(cartpole, shown, method=leftwards, ask=3, max_steps=400)
+    assert (run.summary.asked, run.summary.simulator_steps) == (3, 400)
+    assert [budget.steps for budget in budgets] == [100, 200]
+    assert starts[0] != starts[1] == [0, 0, 0, 0]
 
 
 def test_the_same_seed_asks_the_same(cartpole):
@@ -198,6 +211,11 @@ def test_questions_go_where_the_outcome_is_open(side):
     states = [[0.5, y * sign] for sign in (side, -side) for y in np.linspace(1, 1.1, 10)]
     visits = visits_to(states, [0, 1] * 5 + [1] * 10)
     assert np.sign(asked_about(visits, 1)[0][1]) == side
+
+
+def test_a_question_stands_for_many_states_rather_than_for_one_outlier():
+    visits = visits_to([[0, -2], *([0, y] for y in np.linspace(1, 1.1, 21))])
+    assert asked_about(visits, 1) == [[0, pytest.approx(1.05, abs=0.03)]]
 
 
 def test_answers_are_no_episodes(cartpole, tmp_path):
