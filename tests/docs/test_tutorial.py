@@ -45,11 +45,12 @@ def test_the_tutorial(cli, tmp_path):
     assert "floods: 0\n" in printed
     assert "actions: [2 0]\n" in printed
 
-    for name in "sump", "thrifty":
-        summary = shail.load_run(tmp_path / "runs" / name).summary
-        ours, cloning = summary.results["policy"], summary.results["il"]
-        assert (summary.pairs, summary.feasible, ours.train_accuracy) == (30, True, 1)
-        assert ours.score - ours.score_ci > cloning.score + cloning.score_ci
+    first, again = (shail.load_run(tmp_path / "runs" / name).summary for name in ("first", "sump"))
+    before = first.results["policy"]
+    assert (first.pairs, again.pairs, again.feasible) == (30, 42, True)
+    assert (before.train_accuracy, before.risks["flood"].share > 0.5) == (1, True)
+    for after in again.results["il"], again.results["policy"]:
+        assert after.score - after.score_ci > before.score + before.score_ci
 
     output_of(sys.executable, "make_log.py", cwd=tmp_path)
     assert (tmp_path / "log.csv").read_text() == log
