@@ -52,7 +52,7 @@ def opposition(case: Case, standing: Standing) -> Finding | None:
         case,
         f"The shaping reward fights the teacher: it gives {rated.rival} {number(rated.target)} "
         f"an episode, and the policy {number(rated.own)}.",
-        "If the teacher is right, drop the term that counts against that",
+        "If the teacher is right, train afresh without the term that counts against that",
     )
 
 
