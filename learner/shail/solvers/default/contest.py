@@ -102,9 +102,9 @@ class Contest:
         return gain if outcome is Outcome.GAIN else 0.0
 
     def _expected_gain(self, weights: Candidate) -> float | None:
-        """In the model, if that is trusted and steps are worth saving."""
+        """In the model, if that is trusted."""
         survey, baseline = self.survey, self._problem.baseline
-        if survey.steps_are_free or not survey.can_imagine_episodes:
+        if not survey.can_imagine_episodes:
             return None
         theirs, ours = baseline.model(self.champion.weights), baseline.model(weights)
         values = Imagination(survey).values(

@@ -73,7 +73,9 @@ def elite_count(free: int) -> int:
     return 3 + free // 3
 
 
-def search(space: WhitenedSpace, contest: Contest, judge: Judge) -> Iterator[Floats]:
+def search(
+    space: WhitenedSpace, contest: Contest, judge: Judge, trusts_start: bool = False
+) -> Iterator[Floats]:
     """Close around a champion that has earned its place, or else wide around the simplest weights.
 
     Cloning leans on whatever hardly varies in a few pairs. The smallest admissible weights do not,
@@ -81,7 +83,8 @@ def search(space: WhitenedSpace, contest: Contest, judge: Judge) -> Iterator[Flo
     """
     tuning, rng = contest.survey.tuning, contest.survey.problem.rng
     start, spread = space.member(contest.champion.weights), tuning.narrow
-    if contest.champion is contest.start or not isinstance(contest.champion.weights, np.ndarray):
+    has_earned = trusts_start or contest.champion is not contest.start
+    if not (has_earned and isinstance(contest.champion.weights, np.ndarray)):
         start, spread = space.admissible.project(0 * start, member=start), tuning.wide
     pairs = space.admissible.pairs
     most = min(_MOST_PAIRS, _MOST_ROWS * len(pairs) // len(pairs.inputs))

@@ -116,7 +116,7 @@ def _searches(contest: Contest) -> list[Record]:
     if is_linear:
         suitable["natural gradient"] = Record(NaturalGradient(contest))
     if updates and not (is_linear and problem.acting.candidates):  # Few weights need no critic.
-        # It computes a hundred times as much for a step. Where time counts, quick searches go first.
+        # It computes far more for each step, so where time counts the quick searches go first.
         waits = is_linear and problem.basis.is_plain and not contest.survey.has_limit
         wait = waits * tuning.direct_turns * tuning.generation_steps
         suitable["actor-critic"] = Record(ActorCriticSearch(contest, updates), wait=wait)

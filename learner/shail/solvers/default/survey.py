@@ -148,6 +148,8 @@ class Survey:
     @property
     def can_imagine_episodes(self) -> bool:
         least = self.tuning.least_episode_trust
+        if self.steps_are_free:
+            return False
         return self.trust >= least and self.dynamics().episode_trust >= least
 
     def dynamics(self) -> Dynamics:

@@ -74,6 +74,8 @@ class Tuning:
     imagined_horizon: int = 300
     imagined_starts: int = 6
     imagined_generations: int = 10
+    tie: float = 0.002
+    """The search ends once half its candidates are within this share of the span of the best."""
 
     # The actor-critic.
     updates_per_step: float = 8.0
