@@ -70,9 +70,18 @@ STATE = [0.01, 0.2, -0.02, 0.3]
         pytest.param([[1e9, 0, 1e-9 * k, 0] for k in range(3)], [0, 1, 1], id="odd scales"),
     ],
 )
-def test_awkward_demonstrations_give_a_feasible_policy(cartpole, states, actions, features):
+def test_awkward_demonstrations_give_a_feasible_policy(address, states, actions, features):
     demos = shail.Demonstrations(states, actions)
-    assert_feasible(quick(cartpole, demos, features=features, max_steps=400))
+    with shail.connect("cartpole", address, horizon=30) as sim:
+        assert_feasible(quick(sim, demos, features=features, max_steps=400, eval_episodes=5))
+
+
+@pytest.mark.parametrize("method", ["il", "shail"])
+def test_the_fewest_pairs_still_get_a_verdict(cartpole, method):
+    for pairs in range(1, 10):
+        demos = cartpole.demonstrate(pairs)
+        run = quick(cartpole, demos, method=method, max_steps=100, eval_episodes=10)
+        assert "checks of the policy failed" not in run.summary.verdict.evidence
 
 
 @settings(max_examples=10)
@@ -89,7 +98,7 @@ def test_any_pairs_keep_the_floor_and_the_limit_on_steps(driving, seed, count, r
 
 @pytest.mark.parametrize("shaping", ["10*collision + shoulder", "0"])
 def test_the_demonstrations_win_over_hostile_or_empty_shaping(driving, shaping):
-    run = quick(driving, driving.demonstrate(200), shaping, max_steps=60_000)
+    run = quick(driving, driving.demonstrate(200), shaping, max_steps=20_000)
     assert_feasible(run)
     assert run.summary.results["policy"].train_accuracy == 1
 
@@ -108,7 +117,7 @@ def test_the_scale_of_the_shaping_reward_changes_nothing(driving, driving_run, f
 
 
 def test_a_seed_fixes_the_policy_through_rollout_and_through_play(driving):
-    demos, options = driving.demonstrate(20), {"max_steps": 30_000}
+    demos, options = driving.demonstrate(20), {"max_steps": 6000}
     run = quick(driving, demos, **options)
     with play_only(driving) as stepped:
         again = quick(stepped, demos, **options)

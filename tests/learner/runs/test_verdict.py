@@ -23,7 +23,7 @@ from shail_cli.delivery import deliver
 STEPS = 20
 
 
-class Boat(gymnasium.Env):
+class Ferry(gymnasium.Env):
     """To be held at 0 against a current."""
 
     observation_space, action_space = spaces.Box(-9, 9, (2,), float), spaces.Box(-1, 1, (1,))
@@ -38,7 +38,7 @@ class Boat(gymnasium.Env):
         return self.state, -abs(self.state[0]), False, False, {}
 
 
-gymnasium.register("Boat-v0", Boat, max_episode_steps=STEPS)
+gymnasium.register("Ferry-v0", Ferry, max_episode_steps=STEPS)
 
 
 def steering(features, legal=None):
@@ -47,12 +47,12 @@ def steering(features, legal=None):
 
 def shown(teacher, episodes, first=0):
     """The teacher is given the states of the episode so far."""
-    boat, states, actions = Boat(), [], []
+    ferry, states, actions = Ferry(), [], []
     for seed in range(first, first + episodes):
-        seen = [boat.reset(seed=seed)[0]]
+        seen = [ferry.reset(seed=seed)[0]]
         for _ in range(STEPS):
             actions.append(teacher(np.array(seen))[-1])
-            seen.append(boat.step(actions[-1])[0])
+            seen.append(ferry.step(actions[-1])[0])
         states += seen[:-1]
     return shail.Demonstrations(states, actions, np.repeat(range(episodes), STEPS))
 
@@ -64,8 +64,8 @@ def wandering(problem):
 
 
 @pytest.fixture(scope="module")
-def boat():
-    with desk.connected("gym:Boat-v0") as sim:
+def ferry():
+    with desk.connected("gym:Ferry-v0") as sim:
         yield sim
 
 
@@ -78,8 +78,8 @@ def verdict_of(sim, demos, **choices):
     return trained(sim, demos, **choices).summary.verdict
 
 
-def test_healthy_runs_get_no_alarm(driving_run, cartpole_run, boat):
-    for run in driving_run, cartpole_run, trained(boat, shown(steering, 10), expert=steering):
+def test_healthy_runs_get_no_alarm(driving_run, cartpole_run, ferry):
+    for run in driving_run, cartpole_run, trained(ferry, shown(steering, 10), expert=steering):
         verdict = run.summary.verdict
         assert (verdict.cause, verdict.command) == ("good", [])
     for summary in driving_run.summary, cartpole_run.summary:
@@ -87,31 +87,31 @@ def test_healthy_runs_get_no_alarm(driving_run, cartpole_run, boat):
 
 
 @pytest.mark.parametrize("shaping", ["-abs(obs0)", "reward"])
-def test_a_teacher_who_cannot_be_played_is_valued_from_the_pairs(boat, shaping):
+def test_a_teacher_who_cannot_be_played_is_valued_from_the_pairs(ferry, shaping):
     demos = shown(lambda seen: steering(seen - [0.6, 0]), 10)
-    evidence = verdict_of(boat, demos, method=wandering, shaping=shaping).evidence
+    evidence = verdict_of(ferry, demos, method=wandering, shaping=shaping).evidence
     (estimate,) = re.findall(r"(\S+) for the demonstrations", evidence)
     reached = demos.features.reshape(10, STEPS, 2)[:, 1:, 0]
     assert float(estimate) == pytest.approx(-STEPS * np.abs(reached).mean(), rel=0.05)
 
 
-def test_a_teacher_who_remembers_calls_for_history(boat):
+def test_a_teacher_who_remembers_calls_for_history(ferry):
     rng = np.random.default_rng(0)
     states = rng.normal(size=(200, 2))
     demos = shail.Demonstrations(states, np.tanh(np.roll(states[:, :1], 1) / 2))
-    verdict = verdict_of(boat, demos, eval_episodes=0)
+    verdict = verdict_of(ferry, demos, eval_episodes=0)
     assert verdict.cause == "features"
-    assert verdict.advice.endswith("shail train gym:Boat-v0 --from RUN --method il --history 2")
+    assert verdict.advice.endswith("shail train gym:Ferry-v0 --from RUN --method il --history 2")
 
     blind = verdict_of(
-        boat, shail.Demonstrations(states, rng.uniform(-1, 1, (200, 1))), eval_episodes=0
+        ferry, shail.Demonstrations(states, rng.uniform(-1, 1, (200, 1))), eval_episodes=0
     )
     assert (blind.cause, blind.command) == ("features", [])
 
 
-def test_a_floor_that_holds_back_is_found_with_no_step_to_spare(boat):
+def test_a_floor_that_holds_back_is_found_with_no_step_to_spare(ferry):
     demos = shown(lambda seen: steering(seen - [0.6, 0]), 10)
-    run = trained(boat, demos, method=wandering, expert=steering, max_steps=25 * STEPS)
+    run = trained(ferry, demos, method=wandering, expert=steering, max_steps=25 * STEPS)
     verdict = run.summary.verdict
     assert (verdict.cause, verdict.simulator_steps) == ("floor", 0)
     assert float(verdict.command[verdict.command.index("--slack") + 1]) >= 1
@@ -124,15 +124,15 @@ def test_unfamiliar_states_are_asked_of_whoever_is_at_hand(cartpole):
     assert verdict.command[-2:] == ["--ask", "100"]
 
 
-def test_a_silent_reward_is_named(boat):
-    verdict = verdict_of(boat, shown(steering, 1), method=wandering, shaping="obs0 > 50")
+def test_a_silent_reward_is_named(ferry):
+    verdict = verdict_of(ferry, shown(steering, 1), method=wandering, shaping="obs0 > 50")
     assert verdict.cause == "shaping"
     assert "25 of 25 episodes" in verdict.evidence
 
 
-def test_a_reward_that_fights_the_teacher_is_named(boat):
+def test_a_reward_that_fights_the_teacher_is_named(ferry):
     demos = shown(lambda seen: steering(seen - [0.6, 0]), 5)
-    verdict = verdict_of(boat, demos, method=wandering, expert=steering, shaping="obs0")
+    verdict = verdict_of(ferry, demos, method=wandering, expert=steering, shaping="obs0")
     assert verdict.cause == "shaping"
     assert "fights the teacher" in verdict.evidence
 
@@ -145,7 +145,7 @@ def test_a_search_that_hardly_began_needs_more_steps(cartpole):
 
 @pytest.mark.parametrize("by", ["file", "column"])
 @pytest.mark.parametrize("is_odd", [True, False])
-def test_the_teacher_who_disagrees_is_named(boat, tmp_path, by, is_odd):
+def test_the_teacher_who_disagrees_is_named(ferry, tmp_path, by, is_odd):
     odd = (lambda seen: steering(seen + np.array([0.3, 0]))) if is_odd else steering
     for at, (name, teacher) in enumerate({"Ann": steering, "Bob": odd, "Cy": steering}.items()):
         demos = shown(teacher, 8, first=10 * at)
@@ -155,7 +155,7 @@ def test_the_teacher_who_disagrees_is_named(boat, tmp_path, by, is_odd):
         rows += [[e, *state, *action, name * (by == "column")] for e, state, action in steps]
         with path.open("a", newline="") as file:
             csv.writer(file).writerows(rows)
-    verdict = verdict_of(boat, shail.load_demonstrations(tmp_path, boat), eval_episodes=0)
+    verdict = verdict_of(ferry, shail.load_demonstrations(tmp_path, ferry), eval_episodes=0)
     assert verdict.cause == ("teachers" if is_odd else "unknown")
     left_out = verdict.advice.partition("without")[2].partition(",")[0]
     assert ("Bob" in left_out, "Ann" in left_out, "Cy" in left_out) == (is_odd, False, False)

@@ -42,7 +42,7 @@ def rough_fit(pairs: Pairs) -> Floats:
 
 def halves(count: int) -> Flags:
     """Every other one of a few blocks, since neighbours are near copies."""
-    return np.asarray(np.arange(count) * _BLOCKS // count % 2 == 0)
+    return np.asarray(np.arange(count) * min(_BLOCKS, count) // count % 2 == 0)
 
 
 def held_out_agreement(pairs: Pairs) -> Floats:

@@ -48,7 +48,7 @@ class ModelSearch:
                 len(candidates),
                 self._tuning.imagined_starts,
             )
-            is_tied = found.max() - np.median(found) < self._tuning.tie * survey.span
+            is_tied = float(found.max() - np.median(found)) < self._tuning.tie * survey.span
             return found
 
         # Cloning may be a trap or a good start, so every other turn keeps close to it.
