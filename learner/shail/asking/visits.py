@@ -6,7 +6,6 @@ from functools import cached_property
 from math import ceil
 
 import numpy as np
-from scipy.signal import lfilter
 
 from shail.common.seeds import Series
 from shail.data import excerpts
@@ -66,6 +65,8 @@ class Visits:
     def returns(self) -> Floats:
         """From each decision on, as a discounted mean. An episode that was cut off is taken to go
         on as it had been going."""
+        from scipy.signal import lfilter  # It is slow to import, and most trainings never ask.
+
         episodes = np.split(self.rewards, self.rollouts.first_steps[1:])
         returns = []
         for rewards, ending in zip(episodes, self.rollouts.endings, strict=True):

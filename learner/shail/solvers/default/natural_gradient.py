@@ -5,13 +5,14 @@ Lee and Mahajan 2021). Two critics each learn from half of the episodes, so that
 disagree we know it for noise.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from shail.fitting.likelihood import Pairs
 from shail.problem import Experience
-from shail.simulation.replay import Episode
+from shail.simulation.replay import Episode, Transitions
 from shail.solvers.default.contest import Contest
 from shail.solvers.default.critic import DISCOUNT, LinearCritic
 from shail.solvers.default.linear import WhitenedSpace, softening
@@ -42,6 +43,7 @@ class NaturalGradient:
         self._problem, self._tuning = contest.survey.problem, contest.survey.tuning
         self._critics = [LinearCritic(*self._problem.start.shape) for _ in range(2)]
         self._proposed: Floats | None = None
+        self._known: dict[int, tuple[Episode, Floats]] = {}
 
     @property
     def cost(self) -> float:
@@ -84,11 +86,21 @@ class NaturalGradient:
             for k, critic in zip(np.roll([0, 1], len(episodes)), self._critics, strict=True)
         )
         step = _step(explorer, self._experience(batch).pairs, first, second, settings.caution)
+        self._known = {id(episode): self._known[id(episode)] for episode in episodes}
         return space.admissible.project(weights + step / factors, member=weights)
 
     def _experience(self, episodes: list[Episode]) -> Experience:
-        found = self._problem.experience_of(self._survey.endings.transitions(episodes, DISCOUNT))
-        return found._replace(pairs=self._space.whitening.pairs(found.pairs))
+        steps = self._survey.endings.transitions(episodes, DISCOUNT)
+        inputs = np.vstack([self._whitened(episode) for episode in episodes])
+        pairs = replace(self._problem.pairs_of(steps), inputs=inputs)
+        return Experience(pairs, steps.rewards, steps.lengths)
+
+    def _whitened(self, episode: Episode) -> Floats:
+        """An episode serves many steps of the search, so its inputs are worked out once."""
+        if id(episode) not in self._known:
+            inputs = self._problem.experience_of(Transitions.of([episode])).pairs.inputs
+            self._known[id(episode)] = episode, self._space.whitening.inputs(inputs)
+        return self._known[id(episode)][1]
 
 
 def _step(weights: Floats, pairs: Pairs, first: Floats, second: Floats, caution: float) -> Floats:
