@@ -48,7 +48,7 @@ def test_a_researchers_expert_shaping_and_solver(cli, example):
     train = (
         "train gym:Taxi-v4 --expert research:expert --shaping research:progress --pairs 200 --json"
     )
-    flags = "--policy linear --updates-per-step 0 --max-steps 12000 --horizon 40"
+    flags = "--policy linear --updates-per-step 0 --max-steps 12000 --horizon 40 --eval-episodes 60"
     assert_clearly_better(json.loads(cli(*train.split(), *flags.split()).stdout)["results"])
     flags = "--method research:hill_climb --horizon 40 --max-steps 1000 --eval-episodes 5"
     summary = json.loads(cli(*train.split(), *flags.split()).stdout)

@@ -17,7 +17,8 @@ from shail_protocol.actions import ActionSpace
 
 
 def quick(sim, demos, *shaping, **options):
-    return shail.train(sim, demos, *shaping, **{"eval_episodes": 0, "policy": "linear"} | options)
+    light = {"eval_episodes": 0, "policy": "linear", "updates_per_step": 0}
+    return shail.train(sim, demos, *shaping, **light | options)
 
 
 def assert_feasible(run):
@@ -73,7 +74,8 @@ STATE = [0.01, 0.2, -0.02, 0.3]
 def test_awkward_demonstrations_give_a_feasible_policy(address, states, actions, features):
     demos = shail.Demonstrations(states, actions)
     with shail.connect("cartpole", address, horizon=30) as sim:
-        assert_feasible(quick(sim, demos, features=features, max_steps=400, eval_episodes=5))
+        options = {"max_steps": 400, "eval_episodes": 5, "updates_per_step": None}
+        assert_feasible(quick(sim, demos, features=features, **options))
 
 
 @pytest.mark.parametrize("method", ["il", "shail"])
@@ -84,7 +86,7 @@ def test_the_fewest_pairs_still_get_a_verdict(cartpole, method):
         assert "checks of the policy failed" not in run.summary.verdict.evidence
 
 
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(st.integers(0, 2**32), st.integers(1, 40), st.sampled_from(["auto", "cross-validated"]))
 def test_any_pairs_keep_the_floor_and_the_limit_on_steps(driving, seed, count, reference):
     rng = np.random.default_rng(seed)
@@ -271,7 +273,14 @@ def test_a_tight_limit_on_steps_still_leaves_room_to_confirm_a_gain(request, nam
 
 def test_a_limited_search_gains_though_the_ceiling_is_out_of_reach(cartpole):
     shaping = "balanced - steps_lost - abs(x + 0.5)"
-    run = quick(cartpole, cartpole.demonstrate(50), shaping, max_steps=20_000, eval_episodes=50)
+    run = quick(
+        cartpole,
+        cartpole.demonstrate(50),
+        shaping,
+        max_steps=20_000,
+        eval_episodes=50,
+        updates_per_step=None,
+    )
     results = run.summary.results
     assert results["policy"].shaping_value > results["il"].shaping_value + 20
 

@@ -33,9 +33,8 @@ def cartpole(address):
 
 
 def outcome(sim, **settings):
-    run = shail.train(
-        sim, sim.demonstrate(10), policy="linear", max_steps=3000, eval_episodes=0, **settings
-    )
+    light = {"policy": "linear", "updates_per_step": 0, "max_steps": 3000, "eval_episodes": 0}
+    run = shail.train(sim, sim.demonstrate(10), **light, **settings)
     return run.policy.weights.tolist(), run.summary.simulator_steps
 
 

@@ -25,7 +25,7 @@ from shail.solvers.paper import PUBLISHED
 from shail_protocol.errors import ShailError
 
 BASE = 'environment = "cartpole"\npairs = [8, 16]\nrepeats = 2\nhorizon = 30\neval_episodes = 20\n'
-BASE += 'policy = "linear"\n'
+BASE += 'policy = "linear"\nupdates_per_step = 0\n'
 
 OWN = f"""{BASE}
 expert = "mine:lean"

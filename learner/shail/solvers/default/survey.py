@@ -142,7 +142,8 @@ class Survey:
     def trust(self) -> float:
         """In the model of the simulator, from 0 to 1."""
         has_steps = sum(len(e.rewards) - e.terminated for e in self.problem.replay.latest(100)) > 20
-        has_model = self.tuning.uses_model and Dynamics.suits(self.problem) and has_steps
+        is_wanted = self.tuning.uses_model and self.problem.updates_per_step != 0
+        has_model = is_wanted and Dynamics.suits(self.problem) and has_steps
         return self.dynamics().trust if has_model else 0.0
 
     @property
