@@ -52,7 +52,7 @@ suite: $(HAS)-suite  ## Run the suite of tasks; ARGS="--help" shows its options
 bench: $(HAS)-dev $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
 	$(BIN)/python benchmarks/bench.py $(ROWS)
 
-steps-plot: $(HAS)-dev .peers/learners/ready  ## Draw docs/figures/steps.png
+steps-plot: $(HAS)-dev .peers/learners/ready  ## Draw return against steps, in runs/steps.png
 	$(BIN)/python benchmarks/learning.py
 
 # imitation asks for pygame, which has no build for our Python. The peers draw nothing.

@@ -1,6 +1,6 @@
 """Return against simulator steps on CartPole-v1, for shail's methods and for PPO.
 
-python benchmarks/learning.py [--seeds 6] [-o docs/figures/steps.png]
+python benchmarks/learning.py [--seeds 6] [-o runs/steps.png]
 """
 
 import argparse
@@ -133,7 +133,7 @@ def draw(curves: dict[str, list[Point]], cloning: float, seeds: int) -> Figure:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seeds", type=int, default=6)
-    parser.add_argument("-o", type=Path, default=HERE.parent / "docs" / "figures" / "steps.png")
+    parser.add_argument("-o", type=Path, default=HERE.parent / "runs" / "steps.png")
     flags = parser.parse_args()
     seeds, curves = range(FIRST_SEED, FIRST_SEED + flags.seeds), {}
     with shail.connect(f"gym:{TASK}") as sim:
@@ -146,6 +146,7 @@ def main() -> None:
         print(f"PPO is left out: {reason}")
     for name, curve in curves.items():
         print(f"{name}:", "; ".join(f"{p.steps:,.0f}: {p.summary[0]:.0f}" for p in curve))
+    flags.o.parent.mkdir(exist_ok=True)
     draw(curves, cloning, len(seeds)).savefig(flags.o, dpi=130)
 
 

@@ -68,15 +68,15 @@ ROWS = {
         "highway_env:highway-fast-v0", seeing(teachers.highway), 260, "-crashed", 5000, 19
     ),
     # Operations. Wanted are 98%, 99% and all of the teacher's profit.
-    "jobshop": Row("jobshop:shop", None, 320, None, 10_000, None, episodes=200),
-    "inventory": Row("inventory:store", None, 180, None, 5000, None, episodes=200),
+    "jobshop": Row("jobshop:shop", None, 320, None, 10_000, 690, episodes=200),
+    "inventory": Row("inventory:store", None, 180, None, 5000, 4392, episodes=200),
     "battery": Row(
         "battery:site",
         None,
         288,
         None,
         10_000,
-        None,
+        134.1,
         episodes=1000,
         flags={"policy": "tree", "never": 'action == "discharge" and soc < 20'},
     ),
