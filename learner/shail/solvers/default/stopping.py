@@ -18,7 +18,7 @@ def has_nothing_to_gain(contest: Contest, gained_at: int, idle: float, is_stalle
     tuning, budget = survey.tuning, survey.problem.budget
     patience = max(tuning.least_patience, tuning.idle_episodes * champion.length, gained_at)
     # Steps that were offered are there to be used, and the first gain is the hardest to find.
-    if survey.has_limit or champion is contest.start:
+    if survey.has_limit or (champion is contest.start and not survey.is_flat):
         patience = np.clip(budget.max_steps, patience, 4 * patience)
     patience *= tuning.flat_patience if survey.is_flat else 1
     all_have_tried = idle > tuning.least_patience / 2
