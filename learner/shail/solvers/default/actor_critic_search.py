@@ -21,7 +21,7 @@ class ActorCriticSearch:
 
     @property
     def cost(self) -> float:
-        """Nothing: it would learn from any steps, and the others learn from its own.
+        """Only its handicap: it would learn from any steps, and the others learn from its own.
 
         But where time counts, it is not begun if the champion is as good as any episode yet.
         """
