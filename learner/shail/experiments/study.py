@@ -76,7 +76,9 @@ class Study:
             if key not in _NOT_IN_IDENTITY:
                 found[f"published.{key}"] = value
         found["demos"], found["test_demos"] = _digest(self._demos), _digest(self.setup.test_demos)
-        found["the simulator's description"] = sha256(to_json(self._sim.environment)).hexdigest()
+        # Which side plays a policy may change from run to run, and changes no result.
+        task = msgspec.structs.replace(self._sim.environment, rollout=False, rollout_policies=())
+        found["the simulator's description"] = sha256(to_json(task)).hexdigest()
         found["shail's version"] = version("shail")
         found |= {f"the module {name}": digest for name, digest in self.code.digests().items()}
         return dict(msgspec.json.decode(to_json(found)))
