@@ -13,7 +13,7 @@ PIN := $(UV) pip compile --quiet --python $(BIN)/python --python-version $(PYTHO
 	--universal --upgrade --no-annotate --custom-compile-command "make constraints"
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: run install test lint format proto experts targets suite bench steps-plot constraints
+.PHONY: run install test lint format proto experts targets suite bench race scaling constraints
 
 run: $(HAS)-shail  ## Learn to drive from 100 pairs; compare expert, cloning and SHAIL
 	$(BIN)/shail train driving
@@ -49,18 +49,21 @@ targets: $(HAS)-dev  ## Measure the figures in docs/performance.md
 suite: $(HAS)-suite  ## Run the suite of tasks; ARGS="--help" shows its options
 	cd benchmarks && ../$(BIN)/python -m suite.run $(ARGS)
 
-bench: $(HAS)-dev $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
+bench: $(HAS)-dev $(HAS)-suite $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
 	$(BIN)/python benchmarks/bench.py $(ROWS)
 
-steps-plot: $(HAS)-dev .peers/learners/ready  ## Draw return against steps, in runs/steps.png
-	$(BIN)/python benchmarks/learning.py
+race: $(HAS)-suite .peers/learners/ready  ## Race the peers to a good policy; see ARGS="--help"
+	cd benchmarks && ../$(BIN)/python -m race.run $(ARGS)
+
+scaling: $(HAS)-dev  ## Measure the figures in docs/scaling.md
+	$(BIN)/python benchmarks/scaling.py $(ARGS)
 
 # imitation asks for pygame, which has no build for our Python. The peers draw nothing.
 constraints: | $(HAS)-uv  ## Pin the latest release of each library that the others allow
 	$(PIN) pyproject.toml --all-extras --group dev --group suite --output-file constraints.txt
 	$(PIN) benchmarks/peers/simulators.in --output-file benchmarks/peers/simulators.txt
 	$(PIN) benchmarks/peers/learners.in --output-file benchmarks/peers/learners.txt \
-		--no-emit-package pygame
+		--overrides benchmarks/peers/overrides.in --no-emit-package pygame
 
 $(BIN)/python$(PYTHON_VERSION):
 	@$(PYTHON) --version 2>/dev/null | grep -qF "Python $(PYTHON_VERSION)." || { \

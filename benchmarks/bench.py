@@ -5,25 +5,20 @@ python benchmarks/bench.py [ROW...]
 
 import argparse
 from collections.abc import Callable, Iterator
-from functools import cache
-from math import inf
-from statistics import mean, median, median_low
+from statistics import median, median_low
 from tempfile import TemporaryDirectory
 
-import learning
 import rates
 import shail
 from distance import delayed
-from gym_targets import FIRST_SEED
 from peers.common import CORES
 from processes import Cost, Unavailable, cost_of, run_peer
+from race.run import main as race
 from scoreboard import TITLES, Figure, Line
 from shail.simulation.launch import Launch
 from tables import print_header, print_row
 
 RATE = "steps/s"
-PPO_SEEDS = range(FIRST_SEED, FIRST_SEED + 5)
-SHAIL_SEEDS = range(FIRST_SEED, FIRST_SEED + 20)
 
 
 def totals() -> Iterator[Line]:
@@ -52,25 +47,6 @@ def play() -> Iterator[Line]:
         ours, theirs = (max(side, key=lambda f: f.value or 0) for side in zip(*turns, strict=True))
         yield Line(f"`Play`, batch {batch:,}", ours, theirs, least)
     yield Line("`Play`, batch 4,096", ours, _bytes_alone("play"))
-
-
-def steps() -> Iterator[Line]:
-    work, limit = f"Steps to a return of {learning.GOAL}, {learning.PAIRS} pairs", 10_000
-    with shail.connect(f"gym:{learning.TASK}") as sim:
-        for budget in *range(2000, 5000, 500), 5000, 7500, limit, 2 * limit, 5 * limit:
-            point = learning.trained(sim, "shail", budget, SHAIL_SEEDS)
-            note = f"return {mean(point.returns):.0f} with `--max-steps {budget}`"
-            if solved := mean(point.returns) >= learning.GOAL:
-                break
-    ours = Figure(point.steps if solved else inf, "steps", note)
-    yield Line(work, ours, Figure(limit, "steps", "goal"), most=1)
-    yield Line(work, ours, _ppo()[0], most=0.5)
-
-
-def train() -> Iterator[Line]:
-    work, ours = "`shail train cartpole`", _seconds("train cartpole", 9)
-    yield Line(work, ours, _cloning(), most=0.5)
-    yield Line(work, ours, _ppo()[1], most=0.2)
 
 
 def start() -> Iterator[Line]:
@@ -105,7 +81,7 @@ def cores() -> Iterator[Line]:
 
 
 ROWS: list[Callable[[], Iterator[Line]]] = [
-    *(totals, trajectories, driving, play, steps, train, start, handwriting, distance, cores)
+    *(totals, trajectories, driving, play, start, handwriting, distance, cores)
 ]
 
 
@@ -143,45 +119,23 @@ def _seconds(command: str, repeats: int = 3, **variables: str) -> Figure:
     return Figure(cost.seconds, "s", f"{cost.megabytes:.0f} MB" if cost.seconds > 1 else "")
 
 
-def _cloning() -> Figure:
-    """On as many pairs as `shail train` draws."""
-    with TemporaryDirectory() as folder:
-        cost_of("demos", "cartpole", "--pairs", 100, "-o", pairs := f"{folder}/pairs.csv")
-        try:
-            runs = [run_peer("learners", "learn_cloning", pairs) for _ in range(3)]
-        except Unavailable as reason:
-            return Figure(None, note=f"imitation: {reason}")
-    seconds = median(cost.seconds for cost, _ in runs)
-    return Figure(seconds, "s", f"imitation, return {runs[0][1]['score']:.0f}")
-
-
-@cache
-def _ppo() -> tuple[Figure, Figure]:
-    """The median steps and seconds to the goal. Only the last of its scorings is counted."""
-    taken, seconds = [], []
-    try:
-        for seed in PPO_SEEDS:
-            cost, found = run_peer("learners", "learn_ppo", "--seed", seed, "--goal", learning.GOAL)
-            taken.append(found["steps"][-1] if found["returns"][-1] >= learning.GOAL else inf)
-            seconds.append(cost.seconds - sum(found["scoring_seconds"][:-1]))
-    except Unavailable as reason:
-        return Figure(None, note=f"PPO: {reason}"), Figure(None, note=f"PPO: {reason}")
-    return Figure(median(taken), "steps", "PPO"), Figure(median(seconds), "s", "PPO")
-
-
 def main() -> None:
     rows = {row.__name__: row for row in ROWS}
+    known = [*rows, "race"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"{', '.join(rows)}; by default all")
-    names = parser.parse_args().rows or list(rows)
-    for unknown in set(names) - set(rows):
-        parser.error(f"There is no row {unknown!r}. Choose from {', '.join(rows)}.")
-    for env in "driving", "cartpole", "handwriting":
-        shail.connect(env).close()  # Compiles its kernels, if they are not yet cached.
-    print_header(*TITLES)
-    for name in names:
-        for line in rows[name]():
-            print_row(*line.cells())
+    parser.add_argument("rows", nargs="*", help=f"{', '.join(known)}; by default all")
+    names = parser.parse_args().rows or known
+    for unknown in set(names) - set(known):
+        parser.error(f"There is no row {unknown!r}. Choose from {', '.join(known)}.")
+    if chosen := [rows[name] for name in names if name in rows]:
+        for env in "driving", "cartpole", "handwriting":
+            shail.connect(env).close()  # Compiles its kernels, if they are not yet cached.
+        print_header(*TITLES)
+        for row in chosen:
+            for line in row():
+                print_row(*line.cells())
+    if "race" in names:
+        race([])
 
 
 if __name__ == "__main__":

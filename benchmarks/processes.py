@@ -39,13 +39,17 @@ def cost_of(*arguments: object, folder: Path | str = ".", **variables: str) -> C
     return cost
 
 
+def peer_python(environment: str) -> Path:
+    if not (PEERS / environment / "ready").exists():
+        raise Unavailable(f"not installed: see `make .peers/{environment}/ready`")
+    return PEERS / environment / "bin" / "python"
+
+
 def run_peer(
     environment: str, script: str, *arguments: object, **variables: str
 ) -> tuple[Cost, dict[str, Any]]:
     """The cost and the findings of a script in `peers/`."""
-    if not (PEERS / environment / "ready").exists():
-        raise Unavailable(f"not installed: see `make .peers/{environment}/ready`")
-    command = PEERS / environment / "bin" / "python", "-m", f"peers.{script}", *arguments
+    command = peer_python(environment), "-m", f"peers.{script}", *arguments
     cost, finished = _run(command, HERE, variables)
     if finished.returncode:
         print(finished.stderr, file=sys.stderr)
