@@ -1,6 +1,6 @@
 """How a policy, or an expert, does on episodes that training never saw."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import inf
@@ -14,6 +14,7 @@ from shail.policies.encoding import Encoding
 from shail.policies.policy import Policy
 from shail.rewards.reward import Reward, Steps
 from shail.runs.agreement import agreement
+from shail.runs.loops import LoopGuard
 from shail.runs.replays import Replay
 from shail.runs.results import Result
 from shail.runs.run import Run
@@ -48,6 +49,7 @@ class Judge:
     def __post_init__(self) -> None:
         score = self.settings.score
         self.score = Reward(score, self.simulator.environment, "score") if score else None
+        self._guard = LoopGuard(self.simulator)
 
     def draw_test_pairs(self, expert: str | ExpertFunction, episodes: int, budget: Budget) -> None:
         """Have the expert show pairs to measure test accuracy on, unless there are some."""
@@ -77,15 +79,14 @@ class Judge:
     ) -> dict[str, Tally]:
         """Where the budget runs out, the tallies cover the episodes that everyone has finished.
 
-        An episode that outruns the safety limit is an error for `policy`. Any other player is
-        then marked as endless, and plays no more. The others are paired with the one `against`.
+        An episode that never ends is an error for `policy`. Any other player is then marked as
+        endless, and plays no more. The others are paired with the one `against`.
         """
         environment, per_step = self.simulator.environment, self.settings.score_per_step
         penalised = {}
         if self.shaping and episodes:
             penalised = penalised_signals(self.shaping, environment, self.training_pairs)
-        signals = environment.signal_names
-        tallies = {who: Tally(signals, self._rewards, per_step, penalised) for who in players}
+        tallies = {who: Tally(environment, self._rewards, per_step, penalised) for who in players}
         with suppress(BudgetSpent):
             for seeds in self._batches(episodes, budget):
                 ahead = {who: tally.with_new_batch() for who, tally in tallies.items()}
@@ -119,7 +120,8 @@ class Judge:
         size = 1 if budget.deadline < inf else max(len(seeds), 1)
         with suppress(BudgetSpent):
             for start in range(0, len(seeds), size):
-                chunks += self._play(player, seeds[start : start + size], columns, False, budget)
+                episodes = self.simulator.episodes(seeds[start : start + size], columns, test=True)
+                chunks += self.simulator.roll_out(episodes, _actor(player), tick=budget.spend)
         if not chunks:
             return None
         rollouts = Rollouts.join(chunks)
@@ -144,16 +146,17 @@ class Judge:
             yield seeds
 
     def _add(self, tally: Tally, player: Player, seeds: Seeds, budget: Budget) -> None:
-        for chunk in self._play(player, seeds, tally.columns, tally.totals, budget):
-            self.simulator.require_ended(chunk)
+        episodes = self.simulator.episodes(seeds, tally.columns, test=True)
+        if self.simulator.environment.open_ended:
+            chunks = self._guard.roll_out(episodes, _actor(player), budget.spend)
+        else:
+            chunks = self.simulator.roll_out(episodes, _actor(player), tally.totals, budget.spend)
+        for chunk in chunks:
             tally.add(chunk)
 
-    def _play(
-        self, player: Player, seeds: Seeds, columns: Sequence[str], totals: bool, budget: Budget
-    ) -> Iterator[Rollouts]:
-        episodes = self.simulator.episodes(seeds, columns, test=True)
-        actor: Actor = Policies(player) if isinstance(player, Policy) else player
-        return self.simulator.roll_out(episodes, actor, totals, budget.spend)
+
+def _actor(player: Player) -> Actor:
+    return Policies(player) if isinstance(player, Policy) else player
 
 
 def evaluate(

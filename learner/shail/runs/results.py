@@ -80,7 +80,7 @@ class Result(Struct):
     episodes: int = 0
     simulator_steps: int = 0
     endless: bool = False
-    """Whether an episode outran the safety limit, which leaves the episodes without figures."""
+    """Whether an episode never ended, which leaves the episodes without figures."""
     test_pairs: int = 0
     test_pairs_left_out: int = 0
     """Those that are training pairs too. `test_pairs` counts the others."""
@@ -205,8 +205,8 @@ def caveats_of(results: Mapping[str, Result]) -> Iterator[str]:
     """What a table of these results, by the players' names, leaves out."""
     for name in (name for name, result in results.items() if result.endless):
         yield (
-            f"An episode of {name} did not end within the safety limit, so its episodes have no "
-            "figures. To measure them up to a length of your choice, give --horizon."
+            f"An episode of {name} did not end, so its episodes have no figures. "
+            "To measure them up to a length of your choice, give --horizon."
         )
     tested = max(results.values(), key=lambda result: result.test_pairs_left_out)
     if left_out := tested.test_pairs_left_out:

@@ -12,24 +12,26 @@ from shail.common.statistics import Ratio
 from shail.rewards.reward import Reward
 from shail.runs.results import Difference, Result, Worst
 from shail.runs.safety import Extreme
+from shail_protocol.environment import Environment
 from shail_protocol.episodes import Floats, Rollouts
 
 
 class Tally:
     def __init__(
         self,
-        signals: list[str],
+        environment: Environment,
         rewards: Mapping[str, Reward],
         per_step: bool,
         penalised: Mapping[str, bool],
     ) -> None:
         """`rewards` has `shaping` and `score`, if known. `per_step` makes the score a mean over
         steps. `penalised` is what `penalised_signals` gives."""
+        signals = environment.signal_names
         self._signals, self._rewards = signals, rewards
         self._per_step, self._penalised = per_step, penalised
         self.columns = [*signals, *(name for reward in rewards.values() for name in reward.columns)]
-        self.totals = all(reward.is_affine for reward in rewards.values())
-        """Whether each episode's totals of the columns are enough."""
+        self.totals = not environment.open_ended and all(r.is_affine for r in rewards.values())
+        """Whether each episode's totals of the columns are enough. Loops show only in steps."""
         self._means: dict[str, Ratio] = defaultdict(Ratio)
         self._leads: dict[str, Ratio] = defaultdict(Ratio)
         self._losses = {name: Extreme() for name in rewards}

@@ -10,9 +10,11 @@ from sklearn.metrics import mean_absolute_error, r2_score
 import desk
 import gym_tasks  # noqa: F401  (It registers Walk-v0.)
 import shail
+from hosting import hosted
 from shail import ShailError
 from shail.policies.feature_maps import Linear
 from shail.policies.models import LinearModel
+from shail.runs import loops
 from shail.runs.agreement import agreement
 from shail.runs.evaluation import Judge, require_same_task
 from shail.runs.interrupts import Unfinished
@@ -24,6 +26,8 @@ from shail.simulation.budget import Budget
 from shail_cli.output import print_results
 from shail_protocol.actions import ActionPart, ActionSpace
 from shail_protocol.environment import Feature
+from shail_protocol.episodes import Rollouts
+from shail_simulator import Simulation
 
 QUICKLY = {"method": "il", "policy": "linear", "eval_episodes": 5}
 
@@ -143,6 +147,38 @@ def test_a_rival_that_never_ends_gets_no_figures(walk, capsys):
     )
     for text in capsys.readouterr().out, page:
         assert "never ends" in text
+
+
+def test_a_loop_is_given_up_long_before_the_safety_limit():
+    with desk.connected("gym:Walk-v0") as sim:
+        run = shail.train(sim, sim.demonstrate(20, always(1)), **QUICKLY)
+        stuck = shail.train(sim, sim.demonstrate(20, always(0)), **QUICKLY | {"eval_episodes": 0})
+        budget = Budget()
+        results = shail.compare(sim, {"good": run, "stuck": stuck}, 1, budget=budget)
+    assert (results["good"].endless, results["stuck"].endless) == (False, True)
+    assert budget.steps == results["good"].simulator_steps + 1000
+
+
+@pytest.mark.parametrize(
+    ("lengths", "state"),
+    [((5, 320, 5), lambda step: step), ((40, 350, 40), lambda step: step % 2)],
+    ids=["new states", "a hidden clock"],
+)
+def test_a_long_episode_that_will_end_is_played_to_its_end(monkeypatch, lengths, state):
+    def shift(decide, signal, seed):
+        for step in range(lengths[seed % 3]):
+            decide({"x": state(step)})
+
+    monkeypatch.setattr(loops, "EARLIEST_LOOK", 300)
+    with hosted(Simulation(shift, features={"x": int}, actions=["a", "b"], signals=["s"])) as sim:
+        guard, actor = loops.LoopGuard(sim), find_expert(always(0), sim.environment)
+        episodes = sim.episodes(np.arange(3, dtype=np.uint64), ["s"])
+        chunks = [
+            chunk
+            for some in (episodes[:1], episodes[1:])
+            for chunk in guard.roll_out(some, actor, Budget().spend)
+        ]
+    assert tuple(Rollouts.join(chunks).lengths) == lengths
 
 
 def test_a_policy_that_never_ends_is_an_error_that_keeps_the_run(walk, tmp_path):
