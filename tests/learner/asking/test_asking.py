@@ -8,6 +8,7 @@ import pytest
 
 import desk
 import shail
+from shail.asking import choosing
 from shail.asking.choosing import choose_questions
 from shail.asking.loop import round_sizes
 from shail.asking.visits import Visits
@@ -216,6 +217,27 @@ def test_questions_go_where_the_outcome_is_open(side):
 def test_a_question_stands_for_many_states_rather_than_for_one_outlier():
     visits = visits_to([[0, -2], *([0, y] for y in np.linspace(1, 1.1, 21))])
     assert asked_about(visits, 1) == [[0, pytest.approx(1.05, abs=0.03)]]
+
+
+def test_a_margin_counts_for_less_far_from_the_labels():
+    labelled = shail.Demonstrations([[-9, 0], [-3, 0.01], [3, 0.01], [9, 0]], [0, 0, 1, 1])
+    visits = visits_to([[0.1, 0], [2, 9], [9, 0]])
+    first = choose_questions(visits, labelled, 1, np.random.default_rng(0))
+    assert visits.decisions.features[first].tolist() == [[2, 9]]
+
+
+@pytest.mark.parametrize("labels", [2, 30])
+def test_leverage_is_the_variance_of_a_ridge_fit(labels):
+    rng = np.random.default_rng(0)
+    known, states = rng.normal(3, [1, 10, 100], (labels, 3)), rng.normal(0, 20, (5, 3))
+    inputs, new = (
+        np.column_stack([(some - known.mean(axis=0)) / known.std(axis=0), np.ones(len(some))])
+        for some in (known, states)
+    )
+    covariance = np.linalg.inv(inputs.T @ inputs + np.diag([choosing.RIDGE] * 3 + [0]))
+    np.testing.assert_allclose(
+        choosing.leverages_at(states, known), np.diag(new @ covariance @ new.T)
+    )
 
 
 def test_answers_are_no_episodes(cartpole, tmp_path):
