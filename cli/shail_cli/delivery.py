@@ -68,10 +68,8 @@ def _print_summary(run: Run) -> None:
         say("This policy draws its actions: call policy.act(), since predict() never draws.")
     if run.policy.repeat > 1:
         say(f"Hold each of this policy's actions for {run.policy.repeat} steps.")
-    say(
-        f"Log-likelihood {summary.log_likelihood:.4g} is "
-        f"{'at or above' if summary.feasible else 'below'} the floor, {summary.floor:.4g}."
-        + f" {TREE_FLOOR}"
-        * bool(run.source)
-    )
+    if run.settings.traits.keeps_floor:
+        side = "at or above" if summary.feasible else "below"
+        fit = f"{summary.log_likelihood:.4g} is {side} the floor, {summary.floor:.4g}."
+        say(f"Log-likelihood {fit}" + (f" {TREE_FLOOR}" if run.source else ""))
     say(f"{summary.simulator_steps:,} simulator steps, {summary.seconds:.1f} s. {summary.ending}")

@@ -29,6 +29,7 @@ class Traits(NamedTuple):
 
     is_shaped: bool = True
     """It looks at the shaping reward."""
+    keeps_floor: bool = True
     takes_networks: bool = False
     is_published: bool = False
     """It keeps to the paper: a single choice, no history, and the floor of maximum likelihood."""
@@ -36,10 +37,10 @@ class Traits(NamedTuple):
 
 TRAITS = {
     "shail": Traits(takes_networks=True),
-    "il": Traits(is_shaped=False, takes_networks=True),
+    "il": Traits(is_shaped=False, keeps_floor=False, takes_networks=True),
     "shail-paper": Traits(is_published=True),
-    "il-paper": Traits(is_shaped=False, is_published=True),
-    "rl": Traits(is_published=True),
+    "il-paper": Traits(is_shaped=False, keeps_floor=False, is_published=True),
+    "rl": Traits(keeps_floor=False, is_published=True),
 }
 
 

@@ -62,7 +62,7 @@ def unfinished(run: RunRecord, code: Changes) -> Verdict:
 def _findings(case: Case, standing: Standing, trained: Candidate) -> Iterator[Finding | None]:
     """The first one counts. A cause comes before those that it would bring about."""
     settings = case.run.settings
-    is_shaped, has_floor = settings.is_shaped, settings.is_shaped and settings.method != "rl"
+    is_shaped, has_floor = settings.is_shaped, settings.traits.keeps_floor
     yield teachers.disagreement(case, standing)
     if is_shaped:
         yield shaping.opposition(case, standing)
