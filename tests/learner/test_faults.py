@@ -141,12 +141,14 @@ KILLED_WHILE_SAVING = """
 import itertools, json, os, pathlib, shutil, sys, shail
 run, outcomes = shail.load_run("first"), []
 run.summary.seconds = 999
+run.save("second")  # Whatever saving imports or compiles is then done with.
 for moment in itertools.count():
     place = pathlib.Path(str(moment), "run")
     shutil.copytree("first", place)
     if not (pid := os.fork()):
         events = itertools.count()
-        sys.addaudithook(lambda name, _: next(events) == moment and os.kill(os.getpid(), 9))
+        is_due = lambda name: name.startswith(("open", "os.")) and next(events) == moment
+        sys.addaudithook(lambda name, _: is_due(name) and os.kill(os.getpid(), 9))
         run.save(place, force=True)
         os._exit(0)
     killed = os.waitpid(pid, 0)[1]
@@ -158,8 +160,10 @@ print(json.dumps(outcomes))
 """
 
 
-def test_kill_9_before_any_file_operation_of_a_save_leaves_a_whole_run(cartpole_run, tmp_path):
-    cartpole_run.save(tmp_path / "first")
+def test_kill_9_before_any_file_operation_of_a_save_leaves_a_whole_run(cartpole, tmp_path):
+    with shail.connect("cartpole", cartpole.client.address, horizon=20) as sim:
+        run = shail.train(sim, sim.demonstrate(5), max_steps=60, eval_episodes=2)
+    run.save(tmp_path / "first")
     with process(sys.executable, "-c", KILLED_WHILE_SAVING, cwd=tmp_path) as saver:
         printed, errors = saver.communicate(timeout=100)
     assert saver.returncode == 0, errors

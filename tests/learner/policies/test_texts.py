@@ -135,9 +135,10 @@ def test_onnx_acts_as_the_policy_and_breaks_no_rule(policy, dtype):
     )
     features[0, 1], features = np.nan, features.astype(dtype)
     actions = session.run(["action"], {"features": features})[0].reshape(60, -1).astype(float)
+    unmasked = replace(policy, masked=False)
     for state, action in zip(features.astype(float), actions, strict=True):
         try:
-            wanted = space.native_layout.flatten(replace(policy, masked=False).predict(state), 1)
+            wanted = space.native_layout.flatten(unmasked.predict(state), 1)
         except ShailError:
             assert not space.allows(
                 np.array([[p.codes(action[at]) for at, p in enumerate(space.parts)]])
