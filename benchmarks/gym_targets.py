@@ -2,16 +2,16 @@
 
 python benchmarks/gym_targets.py [--seeds 20] [TEACHER... | speed]
 
-lunar_lander needs `pip install box2d`, and runs only when it is named.
+lunar_lander and speed need `pip install box2d`, and run only when they are named.
 """
 
 import argparse
-import time
 from typing import Any
 
 import gymnasium
 import numpy as np
 
+import own_speed
 import shail
 import teachers
 from shail.experiments.curves import estimate
@@ -61,41 +61,16 @@ def learn(teacher: str, seeds: int, max_steps: int | None, count: int | None) ->
     )
 
 
-def speed() -> None:
-    """Steps a second with the same policy: in a plain loop, and through `shail.evaluate`."""
-    for teacher in "cartpole", "acrobot":
-        name = TASKS[teacher][0]
-        with shail.connect(f"gym:{name}") as sim:
-            demos = sim.demonstrate(500, getattr(teachers, teacher))
-            run = shail.train(sim, demos, method="il", eval_episodes=0)
-            env, started = gymnasium.make(name), time.perf_counter()
-            env.reset(seed=0)
-            for step in range(50_000):  # No policy: the plain loop gets its actions for nothing.
-                if any(env.step(step % 2)[2:4]):
-                    env.reset()
-            plain = 50_000 / (time.perf_counter() - started)
-            shail.evaluate(sim, run, 256)  # The server makes its environments.
-            for episodes in 16, 100, 256:
-                started = time.perf_counter()
-                rate = shail.evaluate(sim, run, episodes).simulator_steps / (
-                    time.perf_counter() - started
-                )
-                print(
-                    f"{name}, {episodes} episodes: {rate:,.0f} a second, "
-                    f"{rate / plain:.0%} of {plain:,.0f}"
-                )
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tasks", nargs="*", default=[*list(TASKS)[:-1], "speed"])
+    parser.add_argument("tasks", nargs="*", default=list(TASKS)[:-1])
     parser.add_argument("--seeds", type=int, default=20)
     parser.add_argument("--pairs", type=int)
     parser.add_argument("--max-steps", type=int)
     flags = parser.parse_args()
     for task in flags.tasks:
         if task == "speed":
-            speed()
+            own_speed.main()
         else:
             learn(task, flags.seeds, flags.max_steps, flags.pairs)
 

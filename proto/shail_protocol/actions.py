@@ -279,6 +279,8 @@ class ActionSpace(Struct, frozen=True, omit_defaults=True, dict=True):
 
     def has_choice(self, legal: NDArray[np.bool_]) -> bool:
         """Whether every part has a legal choice, in every row."""
+        if legal.ndim == 1:  # Ten times as quick, which matters at each step of an episode.
+            return all(np.count_nonzero(legal[logits]) for logits in self.choices.values())
         return all(legal[..., logits].any(axis=-1).all() for logits in self.choices.values())
 
     def codes(self, values: NDArray[Any]) -> NDArray[Any]:

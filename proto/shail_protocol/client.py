@@ -15,7 +15,7 @@ from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, REPLY_SECONDS, REVIS
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.channels import CONNECT_SECONDS, Access, count_replicas
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts
+from shail_protocol.episodes import Episodes, LinearPolicies, Rollouts, SavedPolicies, SentPolicies
 from shail_protocol.errors import OldSimulatorError, ShailError, SimulatorError
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.replies import Replies, explain_silence
@@ -87,12 +87,13 @@ class Client:
         self,
         environment: Environment,
         episodes: Episodes,
-        policies: LinearPolicies | None,
+        policies: SentPolicies | None,
         totals: bool = False,
         tick: Tick = no_tick,
     ) -> Iterator[Rollouts]:
         """Whole episodes in order, each once, even if the simulator restarts meanwhile."""
-        if policies and policies.layers and "network" not in environment.rollout_policies:
+        is_network = isinstance(policies, LinearPolicies) and policies.layers
+        if is_network and "network" not in environment.rollout_policies:
             reason = f"{environment.name} has no Rollout for networks. Use Play."
             raise self.refusal("networks in Rollout", reason)
         done, patience = 0, Patience(self.patience, tick)
@@ -142,21 +143,22 @@ class Client:
         self,
         environment: Environment,
         episodes: Episodes,
-        policies: LinearPolicies | None,
+        policies: SentPolicies | None,
         totals: bool,
         start: int,
     ) -> Iterator[pb.RolloutRequest]:
         """The episodes from `start` on, shared among the servers and cut to fit the limits."""
-        share = min(environment.max_batch, ceil((len(episodes) - start) / self.width))
+        most = environment.max_batch
+        if isinstance(policies, SavedPolicies):
+            most = messages.SAVED_BATCH
+        share = min(most, ceil((len(episodes) - start) / self.width))
         while start < len(episodes):
             size = min(share, len(episodes) - start)
-            while policies and size > 1 and _too_large(policies[start : start + size]):
+            while policies and size > 1 and _too_large(policies[start : start + size], size):
                 size //= 2
             part, start = slice(start, start + size), start + size
-            yield pb.RolloutRequest(
-                episodes=messages.write_episodes(episodes[part]),
-                policies=messages.write_policies(policies[part]) if policies else None,
-                totals=totals,
+            yield messages.write_rollout_request(
+                episodes[part], policies and policies[part], totals
             )
 
     def _overlapped(self, requests: Iterator[pb.RolloutRequest]) -> Generator[tuple[Any, int]]:
@@ -176,14 +178,16 @@ class Client:
                 call.cancel()
 
 
-def can_roll_out(environment: Environment, policies: LinearPolicies) -> bool:
+def can_roll_out(environment: Environment, policies: SentPolicies) -> bool:
     """Whether `Rollout` takes these policies. Any others go through `Play`."""
+    if _too_large(policies[:1], 1):
+        return False
+    if isinstance(policies, SavedPolicies):
+        return "saved" in environment.rollout_policies
     known = not policies.layers or "network" in environment.rollout_policies
-    fitting = len(policies.layers) <= messages.MOST_LAYERS and not _too_large(policies[:1])
-    return environment.rollout and known and fitting
+    return environment.rollout and known and len(policies.layers) <= messages.MOST_LAYERS
 
 
-def _too_large(policies: LinearPolicies) -> bool:
-    seed_and_player_bytes = 12
-    array_bytes = sum(array.nbytes for array in policies.arrays)
-    return array_bytes + seed_and_player_bytes * len(policies.players) > MESSAGE_BYTES
+def _too_large(policies: SentPolicies, episodes: int) -> bool:
+    seed_and_player_bytes = 16
+    return policies.nbytes + seed_and_player_bytes * episodes > MESSAGE_BYTES

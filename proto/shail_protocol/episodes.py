@@ -64,8 +64,10 @@ class LinearPolicies:
     """A network of the features, whose outputs are added to those of every policy."""
 
     @property
-    def arrays(self) -> list[Floats]:
-        return [self.weights, self.spreads, *chain.from_iterable(self.layers)]
+    def nbytes(self) -> int:
+        """Without the players."""
+        arrays = self.weights, self.spreads, *chain.from_iterable(self.layers)
+        return sum(array.nbytes for array in arrays)
 
     def __getitem__(self, part: slice) -> LinearPolicies:
         """The policies of these episodes alone."""
@@ -73,6 +75,23 @@ class LinearPolicies:
             return replace(self, players=self.players[part])
         used, players = np.unique(self.players[part], return_inverse=True)
         return replace(self, weights=self.weights[used], players=players)
+
+
+@dataclass(frozen=True)
+class SavedPolicies:
+    policy: bytes
+    variants: LinearPolicies | None = None
+    """Weights that stand in for the policy's own, and their players."""
+
+    @property
+    def nbytes(self) -> int:
+        return len(self.policy) + (self.variants.nbytes if self.variants else 0)
+
+    def __getitem__(self, part: slice) -> SavedPolicies:
+        return replace(self, variants=self.variants and self.variants[part])
+
+
+type SentPolicies = LinearPolicies | SavedPolicies
 
 
 class Report(NamedTuple):

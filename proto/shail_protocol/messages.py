@@ -22,12 +22,16 @@ from shail_protocol.episodes import (
     LinearPolicies,
     Report,
     Rollouts,
+    SavedPolicies,
+    SentPolicies,
 )
 from shail_protocol.errors import LimitError, NoRolloutError, ShailError, UnknownNameError
 
 LARGEST_WEIGHT = 1e150
 """Beyond this a logit could overflow."""
 MOST_LAYERS = 16
+SAVED_BATCH = 256
+"""The `max_batch` of a `Rollout` of saved policies, whose episodes never run side by side."""
 
 
 def write_environment(environment: Environment) -> pb.Environment:
@@ -54,14 +58,15 @@ def write_episodes(episodes: Episodes) -> pb.Episodes:
     )
 
 
-def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
-    """The episodes asked for, with their horizon filled in."""
+def read_episodes(message: pb.Episodes, environment: Environment, max_batch: int = 0) -> Episodes:
+    """The episodes asked for, with their horizon filled in. A `max_batch` replaces the usual."""
+    max_batch = max_batch or environment.max_batch
     seeds = unpack(message.seeds, "seeds", (None,))
     if seeds.dtype != np.uint64:
         raise ShailError(f"seeds holds {seeds.dtype}. Send UINT64.")
-    if len(seeds) > environment.max_batch:
+    if len(seeds) > max_batch:
         raise LimitError(
-            f"{len(seeds)} episodes are over the limit of {environment.max_batch} "
+            f"{len(seeds)} episodes are over the limit of {max_batch} "
             "(max_batch). Ask for them in several calls."
         )
     if message.split not in (pb.TRAIN, pb.TEST):
@@ -85,6 +90,27 @@ def read_episodes(message: pb.Episodes, environment: Environment) -> Episodes:
         expert=message.expert,
         options=dict(message.options),
     )
+
+
+def write_rollout_request(
+    episodes: Episodes, policies: SentPolicies | None, totals: bool
+) -> pb.RolloutRequest:
+    if isinstance(policies, SavedPolicies):
+        saved = pb.SavedPolicies(policy=policies.policy)
+        if policies.variants:
+            pack(policies.variants.weights, saved.weights)
+            pack(policies.variants.players, saved.players)
+        return pb.RolloutRequest(episodes=write_episodes(episodes), saved=saved, totals=totals)
+    linear = write_policies(policies) if policies else None
+    return pb.RolloutRequest(episodes=write_episodes(episodes), policies=linear, totals=totals)
+
+
+def read_saved_policies(message: pb.SavedPolicies, episodes: int) -> SavedPolicies:
+    if not message.HasField("weights"):
+        return SavedPolicies(message.policy)
+    weights = unpack(message.weights, "weights", (None, None, None)).astype(np.float64)
+    players = unpack_integers(message.players, "players", episodes, range(len(weights)))
+    return SavedPolicies(message.policy, LinearPolicies(weights, players))
 
 
 def write_policies(policies: LinearPolicies) -> pb.LinearPolicies:

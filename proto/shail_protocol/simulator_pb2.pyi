@@ -40,7 +40,7 @@ is. With no features, the `features` column is ignored, and may be left out.
 REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
 no revision has revision 0. Revision 1 added every field of Environment from
 action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
-LinearPolicies.spreads and layers.
+LinearPolicies.spreads and layers, and RolloutRequest.saved.
 Protobuf ignores unknown fields, so a client sends only what a description
 offers, and a server shows a client of revision 0 no environment with parts
 or candidates.
@@ -400,7 +400,7 @@ class Environment(_message.Message):
 
     @_builtins.property
     def rollout_policies(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
-        """What `Rollout` takes besides linear policies: "network"."""
+        """What `Rollout` takes besides linear policies: "network", or "saved"."""
 
     @_builtins.property
     def left_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
@@ -940,6 +940,7 @@ class RolloutRequest(_message.Message):
     EPISODES_FIELD_NUMBER: _builtins.int
     POLICIES_FIELD_NUMBER: _builtins.int
     TOTALS_FIELD_NUMBER: _builtins.int
+    SAVED_FIELD_NUMBER: _builtins.int
     totals: _builtins.bool
     """Reply with one row for each episode, which holds the sum of each column over
     its steps. Only signals can be summed.
@@ -950,20 +951,64 @@ class RolloutRequest(_message.Message):
     def policies(self) -> Global___LinearPolicies:
         """Who acts. When absent, episodes.expert does."""
 
+    @_builtins.property
+    def saved(self) -> Global___SavedPolicies:
+        """In place of `policies`, where Environment.rollout_policies has "saved". That
+        holds even if Environment.rollout is not set. The episodes then run one after
+        another, and there may be 256 of them, whatever max_batch says.
+        """
+
     def __init__(
         self,
         *,
         episodes: Global___Episodes | None = ...,
         policies: Global___LinearPolicies | None = ...,
         totals: _builtins.bool = ...,
+        saved: Global___SavedPolicies | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "policies", b"policies"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "policies", b"policies", "saved", b"saved"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "policies", b"policies", "totals", b"totals"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["episodes", b"episodes", "policies", b"policies", "saved", b"saved", "totals", b"totals"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___RolloutRequest: _TypeAlias = RolloutRequest  # noqa: Y015
+
+@_typing.final
+class SavedPolicies(_message.Message):
+    """Policies of any kind, in a form that only the same installation of shail can
+    read. It is data, never code. Only the server that a learner starts for itself
+    offers it, and no other simulator has to know of it.
+    """
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    POLICY_FIELD_NUMBER: _builtins.int
+    WEIGHTS_FIELD_NUMBER: _builtins.int
+    PLAYERS_FIELD_NUMBER: _builtins.int
+    policy: _builtins.bytes
+    @_builtins.property
+    def weights(self) -> Global___Array:
+        """Optional: weights (policies, outputs, inputs) that stand in for those of a
+        linear `policy`, and which of them plays each episode.
+        """
+
+    @_builtins.property
+    def players(self) -> Global___Array: ...
+    def __init__(
+        self,
+        *,
+        policy: _builtins.bytes = ...,
+        weights: Global___Array | None = ...,
+        players: Global___Array | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["players", b"players", "weights", b"weights"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["players", b"players", "policy", b"policy", "weights", b"weights"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SavedPolicies: _TypeAlias = SavedPolicies  # noqa: Y015
 
 @_typing.final
 class LinearPolicies(_message.Message):
@@ -973,8 +1018,8 @@ class LinearPolicies(_message.Message):
 
       weights[a][0]*f[0] + ... + weights[a][d-1]*f[d-1] + weights[a][d].
 
-    Illegal choices are left out. Learners play environments with categorical
-    features through `Play`.
+    Illegal choices are left out. Learners send none of these to an environment
+    with categorical features.
 
     A greedy policy takes each part's largest logit, and the lowest choice of a
     tie. For a number it takes the output.

@@ -40,7 +40,7 @@ is. With no features, the `features` column is ignored, and may be left out.
 REVISIONS. The version stays 1, and a revision only adds fields. Whoever sends
 no revision has revision 0. Revision 1 added every field of Environment from
 action_parts on, Feature.alias and path, DescribeReply.seconds_a_step, and
-LinearPolicies.spreads and layers.
+LinearPolicies.spreads and layers, and RolloutRequest.saved.
 Protobuf ignores unknown fields, so a client sends only what a description
 offers, and a server shows a client of revision 0 no environment with parts
 or candidates.

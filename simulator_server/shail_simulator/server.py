@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, LinearPolicies
 from shail_protocol.errors import ShailError
+from shail_protocol.pilots import PilotReader
 from shail_protocol.simulator_pb2_grpc import add_SimulatorServicer_to_server
 from shail_simulator.allocator import reuse_freed_memory
 from shail_simulator.gate import SPARE_THREADS, Gate
@@ -39,13 +40,14 @@ def start_server(
     *,
     limits: Limits | None = None,
     security: Security | None = None,
+    read_pilots: PilotReader | None = None,
 ) -> Running:
     """Start serving. Port 0 takes a free one."""
     limits, security, ip = limits or Limits(), security or Security(), resolve(host)
     if not insecure:
         security.require_enough_for(ip)
     reuse_freed_memory()
-    service, gate = Service(builders, limits), Gate(limits, security)
+    service, gate = Service(builders, limits, read_pilots), Gate(limits, security)
     for name in builders:
         _warm_up(service.world(name, {}))
 
@@ -99,7 +101,7 @@ def _sweep(server: grpc.Server, gate: Gate) -> None:
 def _warm_up(world: World) -> None:
     """Play one step, so that no client's deadline has to cover compilation."""
     environment = world.environment
-    if not (environment.rollout and isinstance(world, RolloutWorld)):
+    if getattr(world, "serial", False) or not isinstance(world, RolloutWorld):
         return
     columns = ("features", *environment.signal_names)
     episodes = Episodes(environment.name, np.zeros(1, np.uint64), columns, horizon=1)

@@ -18,10 +18,11 @@ from shail_protocol import MESSAGE_BYTES, PROTOCOL_VERSION, REVISION, messages
 from shail_protocol import simulator_pb2 as pb
 from shail_protocol.episodes import Episodes, Rollouts
 from shail_protocol.errors import LimitError, NoRolloutError, ShailError, UnknownNameError, listing
+from shail_protocol.pilots import PilotReader
 from shail_protocol.simulator_pb2_grpc import SimulatorServicer
 from shail_simulator import metrics
 from shail_simulator.limits import Limits
-from shail_simulator.world import Builder, RolloutWorld, World
+from shail_simulator.world import Builder, PilotedWorld, RolloutWorld, World
 
 log = logging.getLogger("shail.simulator")
 
@@ -35,8 +36,13 @@ class NoEpisodeError(ShailError):
 
 
 class Service(SimulatorServicer):
-    def __init__(self, builders: Mapping[str, Builder], limits: Limits | None = None) -> None:
-        self._builders, self._limits = builders, limits or Limits()
+    def __init__(
+        self,
+        builders: Mapping[str, Builder],
+        limits: Limits | None = None,
+        read_pilots: PilotReader | None = None,
+    ) -> None:
+        self._builders, self._limits, self._read_pilots = builders, limits or Limits(), read_pilots
         self._build = lru_cache(maxsize=32)(lambda name, options: builders[name](dict(options)))
         self._pool = ThreadPoolExecutor(_THREADS, "rollout")
 
@@ -95,18 +101,12 @@ class Service(SimulatorServicer):
     ) -> Iterator[pb.RolloutReply]:
         name = request.episodes.environment
         world = self.world(name, request.episodes.options)
-        if not world.environment.rollout:
-            raise NoRolloutError(f"{name} has no Rollout. Use Play.")
-        world, episodes = cast(RolloutWorld, world), self._read(request.episodes, world)
-        episodes, policies = self._affordable(episodes, world), None
-        if request.HasField("policies"):
-            policies = messages.read_policies(request.policies, world.environment, len(episodes))
-        elif not episodes.expert:
-            raise ShailError("Nobody is there to act. Send policies, or name an expert.")
-        if request.totals and set(episodes.columns) - set(world.environment.signal_names):
-            raise ShailError("Only signals have totals. Ask for steps, or for signals alone.")
-
-        jobs = world.rollout_jobs(episodes, policies, request.totals)
+        if not (
+            self._takes_saved(world) if request.HasField("saved") else world.environment.rollout
+        ):
+            what = " for saved policies" * request.HasField("saved")
+            raise NoRolloutError(f"{name} has no Rollout{what}. Use Play.")
+        jobs = self._jobs(request, world)
         serial, steps = getattr(world, "serial", False), 0
         with closing((job() for job in jobs) if serial else self._pooled(jobs)) as done:
             for rollouts in done:
@@ -116,12 +116,29 @@ class Service(SimulatorServicer):
                 self._limits.require("max_call_steps", steps, "steps so far")
                 yield messages.write_rollouts(rollouts)
 
-    def _affordable(self, episodes: Episodes, world: World) -> Episodes:
+    def _jobs(self, request: pb.RolloutRequest, world: World) -> Iterator[Callable[[], Rollouts]]:
+        is_saved = request.HasField("saved")
+        max_batch = messages.SAVED_BATCH if is_saved else 0
+        episodes, policies = self._read(request.episodes, world, max_batch), None
+        episodes = self._affordable(episodes, world, is_saved)
+        if request.totals and set(episodes.columns) - set(world.environment.signal_names):
+            raise ShailError("Only signals have totals. Ask for steps, or for signals alone.")
+        if is_saved and self._read_pilots:
+            pilots = self._read_pilots(messages.read_saved_policies(request.saved, len(episodes)))
+            return cast(PilotedWorld, world).piloted_jobs(episodes, pilots, request.totals)
+        if request.HasField("policies"):
+            policies = messages.read_policies(request.policies, world.environment, len(episodes))
+        elif not episodes.expert:
+            raise ShailError("Nobody is there to act. Send policies, or name an expert.")
+        return cast(RolloutWorld, world).rollout_jobs(episodes, policies, request.totals)
+
+    def _affordable(self, episodes: Episodes, world: World, is_saved: bool) -> Episodes:
         """An open-ended task's horizon says nothing of its steps, so those count as they come.
 
+        So do those of saved policies, whose batch was not cut to fit the limit.
         An episode that is cut here is over the limit by itself, and so is never reported.
         """
-        if world.environment.open_ended:
+        if world.environment.open_ended or is_saved:
             return replace(episodes, horizon=min(episodes.horizon, self._limits.max_call_steps + 1))
         most_steps = len(episodes) * episodes.horizon
         self._limits.require("max_call_steps", most_steps, "steps (episodes times horizon)")
@@ -149,14 +166,19 @@ class Service(SimulatorServicer):
         """With a max_batch that keeps a learner's calls inside this server's limits."""
         described = messages.write_environment(world.environment)
         described.max_batch = min(described.max_batch, self._limits.max_batch)
+        if self._takes_saved(world):
+            described.rollout_policies.append("saved")
         if described.rollout:
             affordable = max(self._limits.max_call_steps // described.horizon, 1)
             described.max_batch = min(described.max_batch, affordable)
         return described
 
-    def _read(self, message: pb.Episodes, world: World) -> Episodes:
+    def _takes_saved(self, world: World) -> bool:
+        return bool(self._read_pilots) and hasattr(world, "piloted_jobs")
+
+    def _read(self, message: pb.Episodes, world: World, max_batch: int = 0) -> Episodes:
         self._limits.require("max_batch", len(message.seeds.data) // 8, "episodes")
-        return messages.read_episodes(message, world.environment)
+        return messages.read_episodes(message, world.environment, max_batch)
 
 
 def _for_revision_0(described: list[pb.Environment]) -> list[pb.Environment]:

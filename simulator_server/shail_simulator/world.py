@@ -5,6 +5,7 @@ from typing import Protocol, runtime_checkable
 
 from shail_protocol.environment import Environment
 from shail_protocol.episodes import Actions, Episodes, LinearPolicies, Report, Rollouts
+from shail_protocol.pilots import Pilots
 
 
 class Batch(Protocol):
@@ -46,6 +47,14 @@ class RolloutWorld(World, Protocol):
     ) -> Iterator[Callable[[], Rollouts]]:
         """The rollout cut into jobs that may run on any thread, each of which fills one reply."""
         ...
+
+
+class PilotedWorld(World, Protocol):
+    """A world that plays one episode at a time, and so can let any policy act beside it."""
+
+    def piloted_jobs(
+        self, episodes: Episodes, pilots: Pilots, totals: bool
+    ) -> Iterator[Callable[[], Rollouts]]: ...
 
 
 type Builder = Callable[[Mapping[str, str]], World]

@@ -36,6 +36,8 @@ class Moment(NamedTuple):
     seeds: Seeds
     last_actions: Actions
     time: int
+    noise: Floats | None = None
+    """That of a sampling policy, if it has been drawn ahead."""
 
 
 class Actor(Protocol):
@@ -76,11 +78,11 @@ class Policies:
         return environment.observed
 
     def for_rollout(self, episodes: int) -> LinearPolicies | None:
-        """What a server needs to play these itself, if it can."""
+        """These as any server with `Rollout` can play them, if the protocol can say them."""
         policy, model = self.policy, self.policy.model
         if policy.encoding.categorical or not model.is_plain or policy.repeat * policy.history > 1:
             return None
-        if policy.never or policy.gates or policy.candidates:  # The protocol cannot say these.
+        if policy.never or policy.gates or policy.candidates:
             return None
         assert not isinstance(model, TreeModel)
         weights = model.weights[None] if self.weights is None else self.weights
@@ -112,8 +114,8 @@ class Policies:
         else:
             weights = self.weights[self.players[lanes]]
             outputs = np.matvec(weights, policy.feature_map(inputs))
-        space = policy.output_space
-        noise = draw_noise(space, moment.seeds, moment.time) if policy.sample else None
+        if (noise := moment.noise) is None and policy.sample:
+            noise = draw_noise(policy.output_space, moment.seeds, moment.time)
         return policy.actions_for(policy.restricted(outputs, legal), features, noise)
 
     def _observe(self, moment: Moment) -> Floats:

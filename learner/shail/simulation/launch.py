@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from shail_protocol.environment import Environment
 
 MOST_WORKERS = 64
+_PILOT_READER = "shail.simulation.piloting:read_pilots"
 
 
 class Launch:
@@ -49,7 +50,7 @@ class Launch:
         self._children: list[subprocess.Popen[bytes]] = []
         if not self._address:
             texts = json.dumps({key: str(value) for key, value in (options or {}).items()})
-            arguments = [texts, str(len(parcel)), *names]
+            arguments = [_PILOT_READER, texts, str(len(parcel)), *names]
             self._children = [self._start_child(arguments) for _ in range(workers)]
             for child in self._children if parcel else ():
                 assert child.stdin

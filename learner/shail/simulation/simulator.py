@@ -13,11 +13,12 @@ from shail.common.seeds import Series
 from shail.data.demonstrations import MOST_PAIRS, Demonstrations
 from shail.simulation.actors import Actor, ExpertFunction, Policies, SimulatedExpert, find_expert
 from shail.simulation.launch import Launch
+from shail.simulation.piloting import saved_form
 from shail.simulation.stepping import play_batches
 from shail_protocol import MESSAGE_BYTES, REPLY_SECONDS
 from shail_protocol.client import Client, can_roll_out
 from shail_protocol.environment import Environment
-from shail_protocol.episodes import TRUNCATED, Episodes, Rollouts, Seeds
+from shail_protocol.episodes import TRUNCATED, Episodes, Rollouts, Seeds, SentPolicies
 from shail_protocol.errors import NoRolloutError, ShailError
 from shail_protocol.play_stream import PlayStream
 from shail_protocol.watchdog import Tick, no_tick
@@ -81,9 +82,9 @@ class Simulator:
         if isinstance(actor, SimulatedExpert):
             episodes = replace(episodes, expert=actor.name)
         elif isinstance(actor, Policies):
-            policies = actor.for_rollout(len(episodes))
+            policies = self._to_send(actor, len(episodes))
         by_expert = isinstance(actor, SimulatedExpert) and environment.rollout
-        if by_expert or (policies and can_roll_out(environment, policies)):
+        if by_expert or policies:
             with suppress(NoRolloutError):  # An episode may prove too long for one reply.
                 for chunk in self.client.rollout(environment, episodes, policies, totals, tick):
                     done += len(chunk)
@@ -163,6 +164,15 @@ class Simulator:
             candidates=rollouts.columns["candidates"][rows] if environment.candidates else None,
             expert=expert or actor.name,
         )
+
+    def _to_send(self, actor: Policies, episodes: int) -> SentPolicies | None:
+        """The policies in a form that this simulator's `Rollout` takes, if there is one."""
+        environment = self.environment
+        if (plain := actor.for_rollout(episodes)) and can_roll_out(environment, plain):
+            return plain
+        if "saved" not in environment.rollout_policies:
+            return None
+        return saved if can_roll_out(environment, saved := saved_form(actor)) else None
 
     def _numbers_in_row(self, columns: Sequence[str]) -> int:
         environment = self.environment

@@ -45,6 +45,8 @@ class DeclaredActions:
         self._choices = {p.name: list(declared[p.name]) for p in self.space.parts if p.choices}
 
     def native(self, codes: Any) -> Any:
+        if self.space.is_single_choice:
+            return self._choices["action"][codes]
         values = {
             part.name: self._value(part, code)
             for part, code in zip(self.space.parts, np.ravel(codes).tolist(), strict=True)

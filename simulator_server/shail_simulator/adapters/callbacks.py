@@ -1,7 +1,7 @@
 """`module:name`: a `Simulation`, which owns its loop, hosted so that it can be stepped.
 
 Each episode runs on a thread that waits inside `decide` for the next action. So the thread and
-the batch that steps it take turns.
+the batch that steps it take turns. In a `Rollout`, `decide` asks the policy itself instead.
 """
 
 from annotationlib import Format
@@ -28,7 +28,8 @@ from shail_simulator.adapters.callback_actions import (
     require_among,
 )
 from shail_simulator.adapters.options import builder, without_values
-from shail_simulator.adapters.single import Single, UnpooledWorld, discard, horizon_fields
+from shail_simulator.adapters.single import Single, SingleWorld, discard, horizon_fields
+from shail_simulator.adapters.single_rollout import Driver, UntimedWorld, rolling_world
 from shail_simulator.adapters.trial import State, Trial
 from shail_simulator.adapters.turns import TURN
 from shail_simulator.options import read_option, require_known
@@ -51,27 +52,33 @@ def simulation_builder(
         given = {key: text for key, text in texts.items() if text != str(defaults[key])}
         options = {key: read_option(key, text, type(defaults[key])) for key, text in given.items()}
         make = partial(Episode, partial(simulation.run, **options), environment, actions)
-        if environment.max_batch > 1 and (trial := _passed_trial(make, environment)):
-            return UnpooledWorld(environment, make, seconds_a_step=trial.slowest_call)
-        return UnpooledWorld(structs.replace(environment, max_batch=1), make, alone=True)
+        trial, passed = _try_out(make, environment) if environment.max_batch > 1 else (None, False)
+        if trial and passed:
+            world = SingleWorld(environment, make, seconds_a_step=trial.slowest_call, pooled=False)
+        else:
+            one_by_one = structs.replace(environment, max_batch=1)
+            world = SingleWorld(one_by_one, make, alone=True, pooled=False)
+        if not trial:
+            return UntimedWorld(**vars(world))
+        return rolling_world(world, trial.seconds_a_step) or world
 
     return builder(
         build, {key: str(value) for key, value in defaults.items()} | {**operator_options}
     )
 
 
-def _passed_trial(make: Callable[[], Single], environment: Environment) -> Trial | None:
-    """A trial, if it shows that episodes may take turns."""
+def _try_out(make: Callable[[], Single], environment: Environment) -> tuple[Trial | None, bool]:
+    """A trial, and whether it shows that episodes may take turns."""
     with TURN.taken():
         made = [episode := make()]
         try:
             trial = Trial(episode, environment.action_space, environment.horizon, Episode.look)
         except Exception:  # Whoever plays that episode is told.
-            return None
+            return None, False
         else:
             passed = trial.may_interleave(episode, make)
             made += trial.others
-            return trial if passed else None
+            return trial, passed
         finally:
             discard(made)
 
@@ -143,13 +150,15 @@ class Episode:
         self._all_legal = np.ones(actions.space.logits, bool)
         self._codes = {feature.name: feature.codes for feature in environment.features}
         self._attribute_codes = {each.name: each.codes for each in environment.candidates}
+        self._no_signals = dict.fromkeys(environment.signal_names, 0.0)
         self._thread: Thread | None = None
+        self._driver: Driver | None = None
 
     # The batch's side.
 
     def reset(self, seed: int) -> None:
         self.close()
-        self._row: dict[str, Any] = dict.fromkeys(self._environment.signal_names, 0.0)
+        self._row: dict[str, Any] = dict(self._no_signals)
         # To the thread: an action, or None to stop. From it: an ending, or what it raised.
         self._choices: SimpleQueue[Any] = SimpleQueue()
         self._pauses: SimpleQueue[int | BaseException] = SimpleQueue()
@@ -166,9 +175,16 @@ class Episode:
         if legal is not self._all_legal and not space.obeys(np.array([action]), legal[None])[0]:
             native = self._actions.native(action)
             raise ShailError(f"The action {native} is illegal now. See `legal`.")
-        self._row |= dict.fromkeys(self._environment.signal_names, 0.0)
+        self._row |= self._no_signals
         self._choices.put(action)
         return self._next_pause()
+
+    def drive(self, driver: Driver) -> None:
+        """Play on to the end. Taking turns with the thread would cost more than most steps do."""
+        if (action := driver(RUNNING)) is not None:
+            self._driver = driver
+            if ending := self.step(action):
+                driver(ending)
 
     def read(self, column: str) -> Any:
         return self._row[column]
@@ -203,9 +219,19 @@ class Episode:
     def _decide(
         self, features: Mapping[str, Any] = {}, legal: Any = None, *, candidates: Any = None
     ) -> Any:
-        self._row |= {"features": _numbers(features, self._codes)}
-        self._row |= {"legal": self._mask(legal)} | self._listed(candidates)
-        self._pauses.put(RUNNING)
+        row = self._row
+        row["features"], row["legal"] = _numbers(features, self._codes), self._mask(legal)
+        row |= self._listed(candidates)
+        pause: int | Exception = RUNNING
+        if self._driver:
+            try:
+                if (choice := self._driver(RUNNING)) is not None:
+                    row |= self._no_signals
+                    return self._actions.native(choice)
+            except Exception as error:  # It is not the simulation's, which must not catch it.
+                pause = error
+            self._driver = None
+        self._pauses.put(pause)
         if (choice := self._choices.get()) is None:
             self._choices.put(None)  # For a simulation that catches everything and asks again.
             raise CutShort
@@ -213,7 +239,7 @@ class Episode:
 
     def _signal(self, **amounts: float) -> None:
         for name, amount in amounts.items():
-            require_among("signal", name, self._environment.signal_names)
+            require_among("signal", name, self._no_signals)
             self._row[name] += _number(name, amount, {})
 
     def _listed(self, candidates: Any) -> dict[str, Any]:

@@ -28,7 +28,7 @@ from shail_simulator.adapters.action_parts import action_fields
 from shail_simulator.adapters.dm_specs import Layout, lay_out
 from shail_simulator.adapters.options import builder, hidden_options
 from shail_simulator.adapters.seeding import short_seed
-from shail_simulator.adapters.single import UnpooledWorld, horizon_fields
+from shail_simulator.adapters.single import SingleWorld, horizon_fields
 from shail_simulator.adapters.turns import TURN
 from shail_simulator.options import parse, read_option
 from shail_simulator.world import Builder, World
@@ -80,7 +80,7 @@ def dm_builder(name: str, operator_options: Mapping[str, str]) -> Builder:
             shapings=(Shaping("reward", "reward"),) if scored else (),
             score="reward" if scored else "",
         )
-        return UnpooledWorld(environment, partial(Episode, remote, layout), alone=alone)
+        return SingleWorld(environment, partial(Episode, remote, layout), alone=alone, pooled=False)
 
     return builder(build, operator_options)
 

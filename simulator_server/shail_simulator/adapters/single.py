@@ -47,6 +47,8 @@ class SingleWorld:
     """Whether episodes may disturb each other, so that only one runs at a time in this process."""
     seconds_a_step: float = 0.0
     """How long a client should allow for each episode of a batch, which step one by one."""
+    pooled: bool = True
+    """False for simulators that hold a thread or a remote world: each lasts for one episode."""
 
     def batch(self) -> Batch:
         return TurnBatch(lambda: SingleBatch(self)) if self.alone else SingleBatch(self)
@@ -72,16 +74,9 @@ class SingleWorld:
             return self.make()
 
     def give_back(self, simulators: Sequence[Single]) -> None:
-        room = max(self.environment.max_batch - len(self.idle), 0)
+        room = max(self.environment.max_batch - len(self.idle), 0) if self.pooled else 0
         self.idle += simulators[:room]
         discard(simulators[room:])
-
-
-class UnpooledWorld(SingleWorld):
-    """For simulators that hold a thread or a remote world: each is closed after one episode."""
-
-    def give_back(self, simulators: Sequence[Single]) -> None:
-        discard(simulators)
 
 
 class SingleBatch:
