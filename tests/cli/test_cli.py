@@ -5,15 +5,18 @@ import signal
 import subprocess
 import sys
 import time
+from functools import partial
 
 import pytest
 
 import mock_simulator
 
 
-def test_from_demonstrations_to_an_evaluated_run(cli, cli_process, tmp_path):
+def test_from_demonstrations_to_an_evaluated_run(cli, cli_process, address, tmp_path):
+    cli = partial(cli, SHAIL_SIMULATOR=address)
     cli("demos", "cartpole", "--pairs", 30, "--expert", "e2", "-o", "pairs.csv")
-    done = cli_process("train", "cartpole", "--demos", "pairs.csv", "--expert", "e2", "--json")
+    flags = "--demos pairs.csv --expert e2 --updates-per-step 0 --max-steps 5000 --eval-episodes 100 --json"
+    done = cli_process("train", "cartpole", *flags.split())
     summary = json.loads(done.stdout)
     assert summary == json.loads((tmp_path / "runs/cartpole-1/summary.json").read_text())
     assert (summary["pairs"], summary["feasible"]) == (30, True)

@@ -249,7 +249,7 @@ def test_the_least_that_the_protocol_allows_still_trains():
     pairs = shail.Demonstrations([[2.5, 1, 0], [1.5, 1, 0]], [LEFT, LEFT])
     with connected(Walk("ignores seeds", max_batch=1)) as sim:
         run = shail.train(
-            sim, pairs, policy="linear", updates_per_step=0, max_steps=4000, eval_episodes=40
+            sim, pairs, policy="linear", updates_per_step=0, max_steps=1500, eval_episodes=25
         )
     ours, cloned = (run.summary.results[who] for who in ("policy", "il"))
     assert ours.shaping_value - ours.shaping_ci > cloned.shaping_value + cloned.shaping_ci

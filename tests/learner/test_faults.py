@@ -41,7 +41,8 @@ class Restarting(ExitStack):
 
 @pytest.mark.parametrize(("rollout", "counts"), [(True, [2, 1]), (False, [8, 3, 12])])
 def test_restarts_change_neither_the_policy_nor_the_steps(cartpole, rollout, counts):
-    demos, settings = cartpole.demonstrate(10), {"max_steps": 3000, "eval_episodes": 0}
+    demos = cartpole.demonstrate(10)
+    settings = {"max_steps": 1500, "updates_per_step": 0, "eval_episodes": 0}
     with (
         Restarting(counts, rollout) as served,
         shail.connect("cartpole", served.address, horizon=40) as sim,

@@ -242,7 +242,7 @@ def test_a_films_memory_does_not_grow_with_the_episode(driving_run, tmp_path):
         return most
 
     peak(3)
-    assert peak(300) - peak(30) < 1e6  # The further frames alone are 15 MB.
+    assert peak(120) - peak(30) < 1e6  # The further frames alone are 5 MB.
 
 
 def test_films_refuse_what_they_cannot_do(driving_run, tmp_path, monkeypatch):

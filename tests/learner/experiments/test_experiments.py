@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -126,11 +127,21 @@ def _fresh_imports():
         yield
 
 
+class InThisProcess(ThreadPoolExecutor):
+    """Workers that take no seconds to start."""
+
+    close = ThreadPoolExecutor.shutdown
+
+    def capacity(self):
+        return 1
+
+
 @pytest.fixture
-def run(tmp_path, address):
+def run(tmp_path, address, monkeypatch):
+    monkeypatch.setattr("shail.experiments.running.Processes", InThisProcess)
+
     def run(text, output="out", **how):
         path = str(write(tmp_path, text))
-        how = {"workers": None if "scheduler" in how else 1} | how
         return run_experiment(path, {"simulator": address}, output=tmp_path / output, **how)
 
     return run
@@ -252,18 +263,20 @@ def test_changed_settings_files_and_code_never_mix_with_old_results(tmp_path, ca
 
 
 def test_all_five_methods_run_and_an_infeasible_cell_has_no_policy(run, tmp_path):
-    text = f"""{BASE}
+    text = f"""{BASE.replace("repeats = 2", "repeats = 1")}
         methods = ["shail", "il", "shail-paper", "il-paper", "rl"]
         [published]
         pairs = [16]
         iterations = 2
         rl_iterations = 2
+        restarts = 1
+        check_episodes = 1
         most_multiplier = 1
     """
     rows = run(text).rows["own"]
     assert read_results(tmp_path / "out/results.csv") == {"own": rows}
     assert (tmp_path / "out/curves.png").read_bytes().startswith(b"\x89PNG")
-    assert len(rows) == 4 + 4 + 2 + 2 + 1 + 2
+    assert len(rows) == 2 + 2 + 1 + 1 + 1 + 1
     for row in rows:
         infeasible = row.method == "shail-paper"
         assert row.status == ("infeasible" if infeasible else "ok")

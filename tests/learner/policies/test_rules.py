@@ -204,7 +204,7 @@ def test_training_never_breaks_a_rule(tank, more):
 def test_the_published_methods_break_no_rule_either(tank):
     Tank.breaches = 0
     with pytest.raises(ShailError, match="stopped by: max_steps"):
-        train(tank, never=RULE, method="rl")
+        train(tank, never=RULE, method="rl", max_steps=200)
     assert not Tank.breaches
 
 

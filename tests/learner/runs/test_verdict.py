@@ -171,7 +171,14 @@ def test_candidates_and_trees_are_judged(name, expert, policy, is_taught):
         demos = sim.demonstrate(80, expert)
         if not is_taught:
             demos.actions = np.zeros_like(demos.actions)
-        verdict = verdict_of(sim, demos, policy=policy, features="poly2", eval_episodes=30)
+        verdict = verdict_of(
+            sim,
+            demos,
+            policy=policy,
+            features="poly2",
+            eval_episodes=30,
+            max_steps=None if is_taught else 400,
+        )
     assert (verdict.cause == "good") == is_taught
     assert "failed" not in verdict.evidence
 
@@ -180,6 +187,12 @@ def test_with_no_episodes_it_is_unknown(cartpole):
     verdict = verdict_of(cartpole, cartpole.demonstrate(20), eval_episodes=0)
     assert (verdict.cause, verdict.simulator_steps) == ("unknown", 0)
     assert verdict.command == ["shail", "evaluate", "RUN"]
+
+
+def test_cloning_is_not_measured_against_a_floor(ferry, tmp_path, capsys):
+    deliver(trained(ferry, shown(steering, 2), eval_episodes=2), tmp_path / "run", False, False)
+    assert "floor," not in capsys.readouterr().out.replace(str(tmp_path), "")
+    assert "floor" not in (tmp_path / "run/report.html").read_text().partition("<footer>")[2]
 
 
 def test_it_is_shown_everywhere_as_text(cartpole_run, tmp_path, capsys):
