@@ -15,7 +15,8 @@ import mock_simulator
 def test_from_demonstrations_to_an_evaluated_run(cli, cli_process, address, tmp_path):
     cli = partial(cli, SHAIL_SIMULATOR=address)
     cli("demos", "cartpole", "--pairs", 30, "--expert", "e2", "-o", "pairs.csv")
-    flags = "--demos pairs.csv --expert e2 --updates-per-step 0 --max-steps 5000 --eval-episodes 100 --json"
+    flags = "--demos pairs.csv --expert e2 --updates-per-step 0 --max-steps 5000"
+    flags += " --eval-episodes 100 --json"
     done = cli_process("train", "cartpole", *flags.split())
     summary = json.loads(done.stdout)
     assert summary == json.loads((tmp_path / "runs/cartpole-1/summary.json").read_text())

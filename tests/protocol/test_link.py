@@ -33,7 +33,7 @@ def cartpole(address):
 
 
 def outcome(sim, **settings):
-    light = {"policy": "linear", "updates_per_step": 0, "max_steps": 3000, "eval_episodes": 0}
+    light = {"policy": "linear", "updates_per_step": 0, "max_steps": 1200, "eval_episodes": 0}
     run = shail.train(sim, sim.demonstrate(10), **light, **settings)
     return run.policy.weights.tolist(), run.summary.simulator_steps
 

@@ -28,7 +28,7 @@ def test_a_server_from_start_to_sigterm(cli_process, monkeypatch):
             sim.demonstrate(300)
             for host in "127.0.0.1", "localhost":
                 flags = "--host", host, "--port", port_of(address)
-                second = cli_process("serve", "cartpole", *flags, fails=True)
+                second = cli_process("serve", "gym:CartPole-v1", *flags, fails=True)
                 assert f"port {port_of(address)}" in second.stderr
             sim.demonstrate(40, lambda features, legal: (features[:, 2:].sum(axis=1) > 0) * 1)
         with pytest.raises(SimulatorError):

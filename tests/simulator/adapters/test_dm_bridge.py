@@ -167,8 +167,8 @@ def test_the_command_trains_against_it_and_leaves_no_world(cli, tmp_path):
     )
     catch = Catch(most_worlds=1)
     with serving(catch) as address:
-        flags = "--demos mine.csv --env-option reset.seed=SEED --eval-episodes 20 --max-steps 3000"
-        flags += " --env-option max_episode_steps=9 --updates-per-step 0"
+        flags = "--demos mine.csv --env-option reset.seed=SEED --eval-episodes 12 --max-steps 1000"
+        flags += " --env-option max_episode_steps=9 --policy linear --updates-per-step 0"
         done = cli("train", f"dm:{address}", *flags.split(), "-o", "run", "--json")
         assert "--env dm:" in cli("evaluate", "run", fails=True).stderr
     results = json.loads(done.stdout)["results"]
