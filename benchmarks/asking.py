@@ -32,7 +32,7 @@ from suite.rows import ROWS
 from tables import print_header, print_row
 
 TASKS = "driving-e1", "cartpole-e2", "cartpole", "acrobot", "mountain-car"
-REPORT_SEEDS = range(100, 105)
+REPORT_SEEDS = range(110, 115)
 """The choice of questions was tuned on seeds below these."""
 FIRST_PAIRS, MOST_LABELS, WANTED = 2, 1500, 0.9
 EPISODES, JUDGING_SEED = 20, 10**6
@@ -125,7 +125,7 @@ def plot(curves: dict[str, dict[str, Curve]], path: Path) -> None:
             axes.fill_between(labels, *quartiles, color=COLOURS[way], alpha=0.15, linewidth=0)
         axes.axhline(WANTED, color="black", linestyle=":", linewidth=1)
         axes.set(title=name, xlabel="labels", xscale="log", ylim=(-0.1, 1.1))
-        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3)))
         axes.xaxis.set_major_formatter(ScalarFormatter())
         axes.xaxis.set_minor_formatter("")
     panels[0].set_ylabel("score, from random to teacher")
