@@ -7,9 +7,7 @@ from pathlib import Path
 from types import SimpleNamespace
 from unittest.mock import patch
 
-import shail
-from shail_simulator.catalog import find_builders
-from shail_simulator.server import start_server
+from desk import connected
 
 
 @contextmanager
@@ -17,12 +15,10 @@ def hosted(simulation):
     """A connection to a Simulation, or to the environment of that name."""
     name = simulation if isinstance(simulation, str) else "hosted:it"
     sys.modules["hosted"] = SimpleNamespace(it=simulation)
-    running = start_server(find_builders([name], {}))
     try:
-        with shail.connect(name, running.address) as sim:
+        with connected(name) as sim:
             yield sim
     finally:
-        running.server.stop(0).wait()
         sys.modules.pop("hosted", None)
 
 
