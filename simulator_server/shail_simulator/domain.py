@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from math import ceil
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +26,7 @@ from shail_protocol.episodes import (
     Seeds,
 )
 from shail_simulator.kernels import LANE_GROUP, Job, roll_out
-from shail_simulator.lanes import ENDED, Step
+from shail_simulator.lanes import ENDED, OneHot, Step, raise_flags
 from shail_simulator.networks import play_networks
 from shail_simulator.recording import Column, new_record, read_record
 
@@ -68,6 +68,12 @@ class Domain:
     step: Step
     columns: Mapping[str, Column]
     teachers: Mapping[str, Teacher]
+    one_hots: tuple[OneHot, ...] = ()
+    """In the order of their flags. A teacher sees all of a group, or none of it."""
+
+    @cached_property
+    def one_hot_table(self) -> Integers:
+        return np.array(self.one_hots, np.int64).reshape(-1, 3)
 
     def batch(self) -> DomainBatch:
         return DomainBatch(self)
@@ -104,12 +110,16 @@ class Domain:
             space = self.environment.action_space
             return play_networks(self.batch(), space, episodes, policies, totals)
         columns = {name: self.column(name, episodes.expert) for name in episodes.columns}
+        first_flags = self.one_hot_table[:, 1] - first_input
+        is_input = (first_flags >= 0) & (first_flags < policies.weights.shape[2] - 1)
         job = Job(
             self.start(episodes.seeds, episodes.test),
             episodes.seeds,
             policies.weights,
             policies.players,
             first_input,
+            self.one_hot_table,
+            self.one_hot_table[is_input],
             policies.sample,
             episodes.horizon,
         )
@@ -150,6 +160,8 @@ class DomainBatch:
 
     def _report(self) -> Report:
         state, expert, finish = self._state, self._episodes.expert, self._domain.finish
+        if self._domain.one_hots:
+            raise_flags(state, self._domain.one_hot_table, state.shape[1])
         columns = {
             name: finish(name, expert, state[rows].T.astype(dtype, order="C"))
             for name, rows, dtype in self._wanted

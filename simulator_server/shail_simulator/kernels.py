@@ -9,12 +9,12 @@ from numba import types
 from shail_protocol.episodes import TERMINATED, TRUNCATED, Floats, Integers, Seeds
 from shail_simulator.choosing import choose_by_draw, choose_greedily, compute_logits
 from shail_simulator.compiling import aligned, compiled, inlined
-from shail_simulator.lanes import ENDED, Step
+from shail_simulator.lanes import ENDED, Step, raise_flags
 from shail_simulator.recording import RECORD_TYPE, Record, record_state
 
 LANE_GROUP = 32
 """The lanes that one turn of a vectorised loop may take."""
-_CACHED_NUMBERS = 2**13
+_CACHED_NUMBERS = 2**15
 """Lanes that step together hold about this many numbers, so that they stay in the CPU's cache."""
 
 
@@ -25,6 +25,10 @@ class Job(NamedTuple):
     players: Integers
     first_input: int
     """The row of the state at which the policies' inputs start."""
+    one_hots: Integers
+    """The domain's, with a row for each `OneHot`."""
+    one_hot_inputs: Integers
+    """Those that are among the inputs."""
     sample: bool
     horizon: int
 
@@ -55,7 +59,8 @@ def roll_out(step: Step, job: Job, record: Record) -> None:
 
 def _new_block(job: Job, sums: int) -> Block:
     (rows, episodes), (policies, actions, inputs) = job.first_states.shape, job.weights.shape
-    lanes = LANE_GROUP * min(max(_CACHED_NUMBERS // rows // LANE_GROUP, 2), 6)
+    numbers = rows + actions * inputs * (policies > 1)
+    lanes = LANE_GROUP * min(max(_CACHED_NUMBERS // numbers // LANE_GROUP, 2), 7)
     lanes = min(lanes, episodes + -episodes % 8)  # Each row stays a whole number of cache lines.
     best, *whole_numbers = aligned(4, lanes)
     return Block(
@@ -72,20 +77,19 @@ def _new_block(job: Job, sums: int) -> Block:
 
 def _play_blocks(step: Step, job: Job, block: Block, record: Record) -> None:
     state, logits, actions, seeds = block.state, block.logits, block.actions, block.seeds
-    inputs = state[job.first_input :]
+    row, one_hots = job.first_input, job.one_hot_inputs
     for first in range(0, len(job.seeds), len(seeds)):
         count = min(len(seeds), len(job.seeds) - first)
         shared = _fill(block, job, first, count)
         for time in range(job.horizon + 1):
             if time:
-                if shared:  # As a constant, the stride gives each case a loop of its own.
-                    compute_logits(inputs, block.weights, 0, count, logits)
-                else:
-                    compute_logits(inputs, block.weights, 1, count, logits)
+                compute_logits(state, row, one_hots, block.weights, shared, count, logits)
                 choose_greedily(logits, count, block.best, actions)
                 if job.sample:
                     choose_by_draw(logits, count, block.best, seeds, time - 1, actions)
                 step(state, actions, seeds, time - 1, job.horizon, count)
+            if record.actions.size:
+                raise_flags(state, job.one_hots, count)
             record_state(record, state, actions, block.episodes, block.sums, time, count)
             count = _retire(block, record, shared, time, time == job.horizon, count)
             if count == 0:
@@ -141,6 +145,7 @@ def _copy_lane(array: Floats, source: int, target: int) -> None:
 
 _ROW, _TABLE, _CUBE = types.f8[::1], types.f8[:, ::1], types.f8[:, :, ::1]
 _NUMBER, _INTEGERS, _SEEDS = types.i8, types.i8[::1], types.u8[::1]
+_GROUPS = types.i8[:, ::1]
 _STEP = types.void(_TABLE, _INTEGERS, _SEEDS, _NUMBER, _NUMBER, _NUMBER)
 
 
@@ -151,7 +156,7 @@ def _kernel() -> Any:
     Numba's cache cannot hold a function that takes another, unless a signature declares that
     argument as a pointer to a function.
     """
-    job = _TABLE, _SEEDS, _CUBE, _INTEGERS, _NUMBER, types.b1, _NUMBER
+    job = _TABLE, _SEEDS, _CUBE, _INTEGERS, _NUMBER, _GROUPS, _GROUPS, types.b1, _NUMBER
     block = _TABLE, _CUBE, _TABLE, _TABLE, _ROW, _INTEGERS, _INTEGERS, _SEEDS
     tuples = types.NamedTuple(job, Job), types.NamedTuple(block, Block), RECORD_TYPE
     signature = types.FunctionType(_STEP), *tuples

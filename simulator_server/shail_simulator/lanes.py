@@ -6,18 +6,32 @@ which an episode's rounding would depend on its lane.
 """
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
 from shail_protocol import acting
 from shail_protocol.episodes import Floats, Integers, Seeds
-from shail_simulator.compiling import inlined
+from shail_simulator.compiling import compiled, inlined
 
 type Step = Callable[[Floats, Integers, Seeds, int, int, int], None]
 """step(state, actions, seeds, time, horizon, count) advances the first `count` lanes in place."""
 
 ENDED = 0
 """The row, in every domain, that a step sets to 1 where the task has ended."""
+
+
+class OneHot(NamedTuple):
+    """Features of which exactly one is 1, and the rest 0. A step writes only which one that is.
+
+    A linear policy then looks up one weight, and the flags are raised only if somebody reads them.
+    """
+
+    row: int
+    """Holds the number of the raised flag, from 0."""
+    first_flag: int
+    flags: int
+
 
 draw: Callable[[np.uint64, int], float] = inlined(acting.draw)
 
@@ -35,3 +49,14 @@ def polynomial(coefficients: tuple[float, ...], x: float) -> float:
     for index in range(1, len(coefficients)):
         value = value * x + coefficients[index]
     return value
+
+
+@compiled
+def raise_flags(state: Floats, one_hots: Integers, count: int) -> None:
+    """`one_hots` has a row for each `OneHot`."""
+    for group in range(len(one_hots)):
+        numbers = state[one_hots[group, 0]]
+        for number in range(one_hots[group, 2]):
+            flag = state[one_hots[group, 1] + number]
+            for lane in range(count):
+                flag[lane] = numbers[lane] == number

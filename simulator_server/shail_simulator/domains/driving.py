@@ -20,7 +20,7 @@ from shail_protocol.environment import Environment, Expert, Feature, Option, Sha
 from shail_protocol.episodes import Floats, Integers, Seeds
 from shail_simulator.compiling import compiled, compiled_step, inlined
 from shail_simulator.domain import MAX_BATCH, Domain, Teacher
-from shail_simulator.lanes import chance
+from shail_simulator.lanes import OneHot, chance
 from shail_simulator.options import read_options
 from shail_simulator.recording import Column
 
@@ -51,11 +51,16 @@ FEATURE_NAMES = (
 # Rows of the state. The scene runs from TRACK to the end of LARGE.
 DENSITY, SHOULDER, SCORE_E1, SCORE_E2, TRACK, POSITION = range(1, 7)
 LARGE, SPEED = POSITION + CARS, POSITION + 2 * CARS
-# What lies along tracks 1 to 3, and then the one of the three that is being looked at.
-GAP, LARGE_CAR, CLOSE_BEHIND, TIME_BIN, FEATURES = range(SPEED + CARS, SPEED + CARS + 20, 4)
-PICKED = 3
+# What lies along tracks 1 to 3.
+GAP, LARGE_CAR, CLOSE_BEHIND, TIME_BIN = range(SPEED + CARS, SPEED + CARS + 12, 3)
+SIDE_BIN, FEATURES = TIME_BIN + 3, TIME_BIN + 6
+"""The time bins to our left, in our own track, and to our right."""
 COLLIDING, TAILGATING, TRAILED, SMALL_AHEAD, LARGE_AHEAD, TIMES = range(FEATURES + 5, FEATURES + 11)
 ROWS = FEATURES + len(FEATURE_NAMES)
+ONE_HOTS = (
+    OneHot(TRACK, FEATURES, 5),
+    *(OneHot(SIDE_BIN + side, TIMES + side * TIME_BINS, TIME_BINS) for side in range(3)),
+)
 
 DENSITY_OPTION = Option("density", "traffic, from 0.1 to 10 times the usual", "1")
 ENVIRONMENT = Environment(
@@ -102,13 +107,14 @@ def build(options: Mapping[str, str]) -> Domain:
         "scene": Column(TRACK, np.float64, SPEED - TRACK),
     }
     teachers = {name: Teacher.load(f"driving_{name}", FEATURES) for name in ("e1", "e2")}
-    return Domain(ENVIRONMENT, partial(start, density), step, columns, teachers)
+    return Domain(ENVIRONMENT, partial(start, density), step, columns, teachers, ONE_HOTS)
 
 
 def start(density: float, seeds: Seeds, test: bool) -> Floats:
     state = np.zeros((ROWS, len(seeds)))
     state[DENSITY] = density
     _draw_start(state, seeds)
+    _observe(state, len(seeds))
     return state
 
 
@@ -118,7 +124,6 @@ def _draw_start(state: Floats, seeds: Seeds) -> None:
         state[TRACK, lane] = 1 + int(3 * chance(seeds[lane], 0))
         for car in range(CARS):
             _place_car(state, lane, car, seeds[lane], 0)
-    _observe(state, len(seeds))
 
 
 @compiled_step
@@ -133,11 +138,12 @@ def step(
         for lane in range(count):
             position[lane] -= speed[lane]
     for rearmost in range(0, CARS, QUEUE):
+        position = state[POSITION + rearmost]
         for lane in range(count):
-            if state[POSITION + rearmost, lane] < BEHIND:
+            if position[lane] < BEHIND:
                 for car in range(rearmost, rearmost + QUEUE - 1):
-                    for row in range(POSITION + car, SPEED + CARS, CARS):
-                        state[row, lane] = state[row + 1, lane]
+                    for row in POSITION + car, LARGE + car, SPEED + car:
+                        state[np.uint64(row), lane] = state[np.uint64(row + 1), lane]
                 _place_car(state, lane, rearmost + QUEUE - 1, seeds[lane], time + 1)
     _observe(state, count)
 
@@ -169,20 +175,18 @@ def _place_car(state: Floats, lane: int, car: int, seed: np.uint64, time: int) -
 def _observe(state: Floats, count: int) -> None:
     for queue in range(3):
         _look_along(state, queue, count)
-    _flag(state, TRACK, FEATURES, 5, count)
-    for side in 0, 2, 1:  # Our own track comes last, and stays picked.
-        _pick(state, TIME_BIN, side - 1, CLEAR, count)
-        _flag(state, TIME_BIN + PICKED, TIMES + side * TIME_BINS, TIME_BINS, count)
-    for row in GAP, LARGE_CAR, CLOSE_BEHIND:
-        _pick(state, row, 0, 0, count)
+    for side in range(3):
+        bins = state[SIDE_BIN + side]
+        for lane in range(count):
+            bins[lane] = _pick(state, lane, TIME_BIN, side - 1, CLEAR)
     for lane in range(count):
-        gap, large = state[GAP + PICKED, lane], state[LARGE_CAR + PICKED, lane] != 0
-        near = state[TIME_BIN + PICKED, lane] < CLEAR
+        gap, large = _pick(state, lane, GAP, 0, 0), _pick(state, lane, LARGE_CAR, 0, 0) != 0
+        near = state[SIDE_BIN + 1, lane] < CLEAR
         state[COLLIDING, lane] = near & (gap < 0)
         state[TAILGATING, lane] = near & (gap >= 0) & (gap < TAILGATING_GAP)
         state[SMALL_AHEAD, lane], state[LARGE_AHEAD, lane] = near & (not large), near & large
     for lane in range(count):
-        state[TRAILED, lane] = state[CLOSE_BEHIND + PICKED, lane]
+        state[TRAILED, lane] = _pick(state, lane, CLOSE_BEHIND, 0, 0)
 
 
 @inlined
@@ -206,21 +210,10 @@ def _look_along(state: Floats, queue: int, count: int) -> None:
 
 
 @inlined
-def _pick(state: Floats, row: int, shift: int, off_road: float, count: int) -> None:
-    """Of the three rows from `row` on, pick that of the track `shift` to the right of ours."""
-    for lane in range(count):
-        track, value = state[TRACK, lane] + shift, float(off_road)
-        for queue in range(3):
-            found = state[row + queue, lane]
-            value = found if track == queue + 1 else value
-        state[row + PICKED, lane] = value
-
-
-@inlined
-def _flag(state: Floats, row: int, first_flag: int, flags: int, count: int) -> None:
-    """Of some flags, raise only the one that the row numbers."""
-    numbers = state[row]
-    for number in range(flags):
-        flag = state[first_flag + number]
-        for lane in range(count):
-            flag[lane] = numbers[lane] == number
+def _pick(state: Floats, lane: int, row: int, shift: int, off_road: float) -> float:
+    """Of the three rows from `row` on, that of the track `shift` to the right of ours."""
+    track, value = state[TRACK, lane] + shift, float(off_road)
+    for queue in range(3):
+        found = state[row + queue, lane]
+        value = found if track == queue + 1 else value
+    return value
