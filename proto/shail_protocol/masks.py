@@ -60,6 +60,8 @@ class MaskFinder:
 
 def _flat(mask: Any, space: Any = None) -> NDArray[Any]:
     """From one row, or from a mask for each part as `Space.sample` takes them."""
+    if type(mask) is np.ndarray:  # The usual case, which is met at every step.
+        return mask.ravel()
     if isinstance(mask, Mapping) and isinstance(space, Mapping):
         parts = [(mask.get(key), part) for key, part in space.items()]
     elif isinstance(mask, tuple | list) and not all(map(np.isscalar, mask)):

@@ -25,7 +25,10 @@ def compute_logits(
 
     Terms are added in the protocol's order. Those of a lowered flag are 0, and are left out.
     """
-    inputs, start = state[first_input:], int(np.int64(0))  # For a plain 0, Numba compiles callees again.
+    inputs, start = (
+        state[first_input:],
+        int(np.int64(0)),
+    )  # For a plain 0, Numba compiles callees again.
     for group in range(len(one_hots) + 1):
         is_last = group == len(one_hots)
         stop = weights.shape[1] - 1 if is_last else one_hots[group, 1] - first_input

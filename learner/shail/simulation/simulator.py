@@ -170,7 +170,9 @@ class Simulator:
         environment = self.environment
         if (plain := actor.for_rollout(episodes)) and can_roll_out(environment, plain):
             return plain
-        if "saved" not in environment.rollout_policies:
+        # Without `rollout` it may be yet to find out that it is slow, and needs time to say so.
+        is_in_time = environment.rollout or self.client.timeout >= REPLY_SECONDS
+        if "saved" not in environment.rollout_policies or not is_in_time:
             return None
         return saved if can_roll_out(environment, saved := saved_form(actor)) else None
 

@@ -30,7 +30,7 @@ _SECONDS_A_REPLY = 1.0
 """After this a reply goes out unfilled, since resets may be slow where steps are quick."""
 _SECONDS_AN_EPISODE = REPLY_SECONDS / 4
 _SECONDS_OF_GRACE = 0.25
-"""A pause this long, as on a busy machine, does not show that steps are slow."""
+"""An episode no longer than this may finish, even if its steps are slow."""
 _BYTES_BEHIND_TOTALS = 2**25
 """Of the steps of one episode, which are kept until they are added up."""
 
@@ -160,18 +160,22 @@ class UntimedWorld(RollingWorld):
 
     steps_in_time: int = sys.maxsize
     is_slow: bool = False
+    slow_majority: int = 0
+    """The slow steps so far, less the quick ones. One pause on a busy machine proves nothing."""
 
     def _roll_out(self, episode: Episodes, pilot: Pilot, totals: bool) -> Rollouts:
-        steps, started = 0, 0.0
+        started, acted = time.monotonic(), None
 
         def timed(features: Floats, legal: Any, candidates: Any) -> Any:
-            nonlocal steps, started
-            if (steps := steps + 1) <= 2:  # The first step may have things to load.
-                started = time.monotonic()
-            allowed = min(_SECONDS_OF_GRACE + steps * QUICK_SECONDS, _SECONDS_AN_EPISODE)
-            self.is_slow |= time.monotonic() - started > allowed
+            nonlocal acted
+            now = time.monotonic()
+            if acted is not None:
+                self.slow_majority += 1 if now - acted > QUICK_SECONDS else -1
+            allowed = _SECONDS_OF_GRACE if self.slow_majority > 1 else _SECONDS_AN_EPISODE
+            self.is_slow |= now - started > allowed
             self._require_quick()
-            return pilot(features, legal, candidates)
+            action, acted = pilot(features, legal, candidates), time.monotonic()
+            return action
 
         self._require_quick()
         return super()._roll_out(episode, timed, totals)
