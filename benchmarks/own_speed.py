@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import chdir, suppress
 from dataclasses import replace
 from functools import partial
+from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,12 +30,12 @@ EXAMPLES = Path(__file__).resolve().parents[1] / "examples"
 EPISODES = 4, 100
 HORIZON = 100
 """Like the solver's bouts. Short episodes make the fixed cost of a call count for more."""
-STEP_SECONDS, SLOW_STEPS = 0.01, 1500
+STEP_SECONDS, SLOW_STEPS = 0.01, 1000
 
 type Act = Callable[..., Any]
 """act(features, legal, candidates) gives the action as the simulator takes it."""
-type Loop = Callable[[int, int, Act], None]
-"""loop(seed, steps, act) plays an episode in this process."""
+type Loop = Callable[[int, int, Act], int]
+"""loop(seed, most, act) plays an episode of at most so many steps here, and gives their number."""
 
 
 class Case(NamedTuple):
@@ -53,30 +54,32 @@ def rule(text: str) -> Case:
     return Case("a hard rule", {"never": text, "drop_forbidden": True})
 
 
-def gym_loop(env: gymnasium.Env[Any, Any], seed: int, steps: int, act: Act) -> None:
+def gym_loop(env: gymnasium.Env[Any, Any], seed: int, most: int, act: Act) -> int:
     observation, info = env.reset(seed=short_seed(seed))
-    for _ in range(steps):
-        observation, _, terminated, truncated, info = env.step(
-            act(observation, info.get("action_mask"))
-        )
-        if terminated or truncated:
-            break
+    steps, terminated, truncated = 0, False, False
+    while steps < most and not (terminated or truncated):
+        action, steps = act(observation, info.get("action_mask")), steps + 1
+        observation, _, terminated, truncated, info = env.step(action)
+    return steps
 
 
 class _Enough(BaseException):
     pass
 
 
-def simulation_loop(run: Callable[..., Any], seed: int, steps: int, act: Act) -> None:
-    left = iter(range(steps))
+def simulation_loop(run: Callable[..., Any], seed: int, most: int, act: Act) -> int:
+    steps = 0
 
     def decide(features: Any, legal: Any = None, *, candidates: Any = None) -> Any:
-        if next(left, None) is None:
+        nonlocal steps
+        if steps == most:
             raise _Enough
+        steps += 1
         return act(features, legal, candidates)
 
     with suppress(_Enough):
         run(decide, lambda **amounts: None, seed)
+    return steps
 
 
 def by_policy(policy: shail.Policy) -> Act:
@@ -112,10 +115,10 @@ def cloned(sim: shail.Simulator, demos: shail.Demonstrations, case: Case) -> sha
     return replace(policy, model=NetworkModel(policy.weights, layers))
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
-    work()
-    return time.perf_counter() - started
+def seconds_a_step(work: Callable[[], int]) -> float:
+    """`work` gives its steps."""
+    started, steps = time.perf_counter(), work()
+    return (time.perf_counter() - started) / steps
 
 
 def race(sim: shail.Simulator, policy: shail.Policy, loop: Loop, seeds: Seeds) -> list[float]:
@@ -124,26 +127,29 @@ def race(sim: shail.Simulator, policy: shail.Policy, loop: Loop, seeds: Seeds) -
     signals = [signal.name for signal in environment.signals if not signal.score_only]
     episodes = replace(sim.episodes(seeds, [*environment.observed, *signals]), horizon=HORIZON)
 
-    def ours() -> Rollouts:
-        return Rollouts.join(list(sim.roll_out(episodes, Policies(policy))))
+    played = list[Rollouts]()
 
-    played = ours()
-    actions, lengths = recorded(sim, played), played.lengths.tolist()
+    def ours() -> int:
+        played.append(Rollouts.join(list(sim.roll_out(episodes, Policies(policy)))))
+        return played[-1].steps
 
-    def with_policy() -> None:
-        act = by_policy(policy)
-        for seed, steps in zip(seeds.tolist(), lengths, strict=True):
+    def with_policy() -> int:
+        act, steps = by_policy(policy), 0
+        for seed in seeds.tolist():
             policy.reset()
-            loop(seed, steps, act)
+            steps += loop(seed, min(HORIZON, environment.horizon), act)
+        return steps
 
-    def replayed() -> None:
-        left = iter(actions)
-        for seed, steps in zip(seeds.tolist(), lengths, strict=True):
-            loop(seed, steps, lambda *_: next(left))
+    def replayed() -> int:
+        left, lengths = iter(actions), played[0].lengths.tolist()
+        episodes = zip(seeds.tolist(), lengths, strict=True)
+        return sum(loop(seed, steps, lambda *_: next(left)) for seed, steps in episodes)
 
-    rounds = 1 if len(seeds) > 10 else 5
-    turns = [[seconds(work) for work in (ours, with_policy, replayed)] for _ in range(rounds)]
-    return [best / played.steps for best in map(min, zip(*turns, strict=True))]
+    turns = []
+    for _ in range(1 if len(seeds) > 10 else 5):
+        through_shail, actions = seconds_a_step(ours), recorded(sim, played[0])
+        turns.append((through_shail, seconds_a_step(with_policy), seconds_a_step(replayed)))
+    return list(map(min, zip(*turns, strict=True)))
 
 
 def compare(title: str, sim: shail.Simulator, loop: Loop, teacher: Any, *cases: Case) -> None:
@@ -192,20 +198,24 @@ def slow_acrobot() -> gymnasium.Env[Any, Any]:
 def slow_steps(workers: int, demos: shail.Demonstrations) -> tuple[float, float]:
     """Seconds a step in a training with the default solver, and in an evaluation."""
     with shail.connect(slow_acrobot, workers=workers, horizon=HORIZON) as sim:
-        started = time.perf_counter()
-        run = shail.train(sim, demos, max_steps=SLOW_STEPS, eval_episodes=0)
-        trained = time.perf_counter()
-        steps = shail.evaluate(sim, run, 4).simulator_steps
-        evaluating = (time.perf_counter() - trained) / steps
-        return (trained - started) / run.summary.simulator_steps, evaluating
+        runs = list[shail.Run]()
+
+        def train() -> int:
+            runs.append(shail.train(sim, demos, max_steps=SLOW_STEPS, eval_episodes=0))
+            return runs[0].summary.simulator_steps
+
+        training = seconds_a_step(train)
+        return training, seconds_a_step(lambda: shail.evaluate(sim, runs[0], 4).simulator_steps)
 
 
 def slow_rows() -> None:
     with shail.connect("gym:Acrobot-v1", horizon=HORIZON) as sim:
         demos = sim.demonstrate(10, teachers.acrobot)
-        shail.train(sim, demos, max_steps=SLOW_STEPS, eval_episodes=0)  # Loads the libraries.
-    own = seconds(partial(gym_loop, slow_acrobot(), 0, HORIZON, lambda *_: 1)) / HORIZON
-    one, two = slow_steps(1, demos), slow_steps(2, demos)
+    own = seconds_a_step(partial(gym_loop, slow_acrobot(), 0, HORIZON, lambda *_: 1))
+    import_module(
+        "shail.solvers.default.actor_critic"
+    )  # Or else the first training would pay for it.
+    two, one = slow_steps(2, demos), slow_steps(1, demos)
     print_header(f"Acrobot with a step of 10 ms, `--max-steps {SLOW_STEPS}`", "Ratio", "Target")
     print_row("Training time / the simulator's own time", f"{one[0] / own:.2f}", "≤ 1.15")
     print_row("Two workers against one, training", f"{one[0] / two[0]:.2f}", "≥ 1.7")
