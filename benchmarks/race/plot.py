@@ -41,7 +41,8 @@ def save_plot(path: Path, task: str, field: Field) -> None:
             axes.axhline(returns[-1], color=colour, linestyle=form, linewidth=1, label=name)
             continue
         axes.step(steps, returns, form, where="post", color=colour, linewidth=width, label=name)
-        axes.plot(steps[-1], returns[-1], "o" if returns[-1] >= first.goal else "x", color=colour)
+        arrived = returns[-1] >= first.goal
+        axes.plot(steps[-1], returns[-1], "o" if arrived else "x", c=colour, clip_on=not arrived)
     label = f"{GOAL:.0%} of the way from\nrandom to teacher"
     axes.axhline(first.goal, color="black", linestyle=":", linewidth=1, label=label)
     axes.set(xscale="log", xlabel="simulator steps", ylabel="best return so far", xlim=FIRST_STEP)
@@ -57,7 +58,10 @@ def median_curve(runs: list[Outcome]) -> tuple[list[int], list[float]]:
     """The median over seeds of the best return so far, until that reaches the goal."""
     steps, returns = list[int](), list[float]()
     for count in sorted({max(point.steps, FIRST_STEP) for run in runs for point in run.curve}):
-        held = [max(point.score for point in run.curve if point.steps <= count) for run in runs]
+        held = [
+            max((point.score for point in run.curve if point.steps <= count), default=run.random)
+            for run in runs
+        ]
         steps.append(count)
         returns.append(float(np.median(held)))
         if returns[-1] >= runs[0].goal:

@@ -48,6 +48,8 @@ def best(results: list[Taken]) -> Taken:
 def verdict(ours: Taken, peers: list[Taken], target: float) -> str:
     """A peer that was stopped early might yet have come within the target."""
     close = [peer for peer in peers if peer.value < target * ours.value]
+    if ours.is_exact and not any(side.value for side in (ours, best(peers))):
+        return "level"
     if not ours.is_exact or any(peer.is_exact for peer in close):
         return "**no**"
     return f"open: {', '.join(peer.contestant for peer in close)} stopped" if close else "yes"
