@@ -1,5 +1,6 @@
 """The user's modules that an experiment names, which other machines may not have."""
 
+import os
 import sys
 from collections.abc import Sequence
 from hashlib import sha256
@@ -39,7 +40,8 @@ class UserCode:
 
 def _lies_in(folders: Sequence[Path], name: str, module: ModuleType) -> bool:
     file, top = getattr(module, "__dict__", {}).get("__file__"), name.split(".")[0]
+    # As text, since paths for thousands of modules are slow to build.
+    homes = (str(folder).removesuffix(os.sep) + os.sep + top for folder in folders)
     return isinstance(file, str) and any(
-        Path(file) == folder / f"{top}.py" or Path(file).is_relative_to(folder / top)
-        for folder in folders
+        file == f"{home}.py" or file.startswith(home + os.sep) for home in homes
     )
