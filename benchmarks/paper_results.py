@@ -1,10 +1,11 @@
-"""Draw docs/figures, and print the tables of docs/results.md, from a finished experiment.
+"""Run the paper's experiments, draw their figures, and print the tables of docs/results.md.
 
-shail experiment paper -o runs/paper
-python benchmarks/paper_results.py runs/paper [FIGURES]
+python benchmarks/paper_results.py [--methods shail il rl] [--folder runs/paper]
+
+Every method gets the pairs and repeats of the published ones. Finished cells are not run again.
 """
 
-import sys
+import argparse
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -13,11 +14,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from shail.experiments import bound
-from shail.experiments.curves import Estimate, curve, estimate
-from shail.experiments.description import PAPER
-from shail.experiments.folder import RESULTS, read_results
+from shail.experiments.curves import Estimate, curve, estimate, pair_counts
+from shail.experiments.description import PAPER, find_file, read_experiment
 from shail.experiments.jobs import Row
 from shail.experiments.plots import LEVELS, save_curves
+from shail.experiments.running import run_experiment
+from shail.solvers import METHODS
 from tables import print_header, print_row
 
 type Results = dict[str, list[Row]]
@@ -133,48 +135,28 @@ def references(results: Results) -> Iterator[Line]:
         yield name, *(next(iter(points.values()), None) for points in curves)
 
 
-def gains(results: Results) -> Iterator[Line]:
-    yield "experiment", "pairs", "`shail`", "`il`", "gain over `il`", "gain over `il-paper`"
-    for name, rows in results.items():
-        baseline = curve(rows, "il", SCORE)
-        for pairs, score in curve(rows, "shail", SCORE).items():
-            own = [row for row in rows if row.pairs == pairs]
-            ours, *rivals = (cells(own, method, SCORE) for method in ("shail", "il", "il-paper"))
-            yield name, pairs, score, baseline.get(pairs), *(gaps(ours, r) for r in rivals)
-
-
-def against_published(results: Results) -> Iterator[Line]:
-    """Scores are compared where `shail-paper` found a policy, and steps wherever it ran."""
+def scores(results: Results) -> Iterator[Line]:
+    """`shail-paper`'s score is over the cells in which it found a policy."""
     yield (
-        *("experiment", "pairs", "feasible", "`shail-paper`", "its gain over `il`"),
-        *("`shail`'s gain over it", "`shail-paper` steps", "`shail` steps", "ratio"),
+        *("experiment", "pairs", "`il`", "`shail`", "gain", "steps"),
+        *("`shail-paper`", "feasible", "its steps"),
     )
     for name, rows in results.items():
-        counts = sorted({row.pairs for row in rows if row.method == "shail-paper"})
-        for pairs in [*([count] for count in counts), counts] if counts else []:
-            own = [row for row in rows if row.pairs in pairs]
-            theirs, ours, il = (cells(own, m, SCORE) for m in ("shail-paper", "shail", "il"))
-            slow, quick = (cells(own, m, "simulator_steps") for m in ("shail-paper", "shail"))
-            if not (shared := slow.keys() & quick.keys()):
-                continue
-            steps = [float(np.mean([side[cell] for cell in shared])) for side in (slow, quick)]
-            yield (
-                name,
-                pairs[0] if pairs is not counts else "**all**",
-                f"{len(theirs)} of {len(slow)}",
-                gaps(theirs, dict.fromkeys(theirs, 0.0)),
-                gaps(theirs, il),
-                gaps(ours, theirs),
-                *(f"{count:,.0f}" for count in steps),
-                f"{steps[0] / max(steps[1], 1):.1f}×",
+        for pairs in pair_counts(rows):
+            own = [row for row in rows if row.pairs == pairs]
+            il, ours, theirs = (
+                curve(own, method, SCORE).get(pairs) for method in ("il", "shail", "shail-paper")
             )
-
-
-def costs(results: Results) -> Iterator[Line]:
-    methods = "shail", "il", "shail-paper", "il-paper", "rl"
-    yield "experiment", *(f"`{method}`" for method in methods)
-    for name, rows in results.items():
-        yield name, *(f"{sum(cells(rows, method, 'seconds').values()):.0f}" for method in methods)
+            gain = gaps(cells(own, "shail", SCORE), cells(own, "il", SCORE))
+            steps, its_steps = (
+                curve(own, method, "simulator_steps").get(pairs)
+                for method in ("shail", "shail-paper")
+            )
+            yield (
+                *(name, pairs, il, ours, gain, steps and f"{steps.mean:,.0f}", theirs),
+                theirs and its_steps and f"{theirs.repeats} of {its_steps.repeats}",
+                its_steps and f"{its_steps.mean:,.0f}",
+            )
 
 
 def theorem(points: Sequence[bound.Point]) -> Iterator[Line]:
@@ -194,21 +176,33 @@ def print_table(title: str, lines: Iterable[Line]) -> None:
     print()
 
 
-def main(folder: str, figures: str = str(Path(__file__).parents[1] / "docs/figures")) -> None:
-    found = read_results(Path(folder) / RESULTS)
-    results = {name: found.get(name, []) for name in PAPER}
-    for name in found.keys() & results.keys():
-        save_curves(Path(figures) / f"{name}.png", name, results[name])
-    points = bound.measure()
-    bound.save_plot(Path(figures) / bound.PLOT, points, bound.TRIALS)
+def results_of(name: str, methods: list[str], folder: Path) -> list[Row]:
+    grid = read_experiment(find_file(name), {}).published
+    keys = {"methods": methods, "pairs": grid.pairs, "repeats": grid.repeats}
+    tally = run_experiment(name, keys, output=folder / name)
+    if tally.failed:
+        raise SystemExit(f"{tally.failed} cells failed. See results.csv in {tally.folder}.")
+    return tally.rows[name]
 
-    print_table("The paper's claims", claims(results))
+
+def main() -> None:
+    root = Path(__file__).parents[1]
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--methods", nargs="+", choices=METHODS, default=list(METHODS))
+    parser.add_argument("--folder", type=Path, default=root / "runs/paper")
+    parser.add_argument("--figures", type=Path, default=root / "docs/figures")
+    flags = parser.parse_args()
+    results = {name: results_of(name, flags.methods, flags.folder) for name in PAPER}
+    for name, rows in results.items():
+        save_curves(flags.figures / f"{name}.png", name, rows)
+    points = bound.measure()
+    bound.save_plot(flags.figures / bound.PLOT, points, bound.TRIALS)
+
+    print_table("Scores", scores(results))
     print_table("Expert and rl", references(results))
-    print_table("Gain over cloning", gains(results))
-    print_table("Against the published solver", against_published(results))
-    print_table("Seconds of training", costs(results))
+    print_table("The paper's claims", claims(results))
     print_table("Theorem 1", theorem(points))
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -31,6 +31,7 @@ def posed(sim: shail.Simulator, pairs: int, seed: int) -> tuple[shail.Problem, J
         environment=sim.environment,
         score=expert.score,
         score_per_step=expert.score_per_step,
+        policy="linear",
         reference="max-likelihood",
         seed=seed,
     )
