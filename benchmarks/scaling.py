@@ -1,131 +1,116 @@
-"""Time and memory of each command and Python call, at a usual size and at ten times each side.
+"""Time and memory of each feature, at a usual size and with each side ten times as large.
 
-python benchmarks/scaling.py [commands] [python] [episodes] [--pairs 100] [--features 10] ...
+python benchmarks/scaling.py [growth] [start] [episodes] [--sides pairs replay] [--pairs 1000] ...
 """
 
 import argparse
-import json
-import tempfile
+import sys
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from contextlib import chdir
+from functools import partial
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import adjustable
 import shail
-from processes import SHAIL, Cost, cost_of, serving
-from shail.export import export_onnx
+from processes import HERE, SHAIL, Cost, cost_of, serving
+from shail.export import export_onnx, export_text
 from tables import print_header, print_row
 
-SEED = 1000
-EXPERT = "adjustable:expert"
-TRAINING_EPISODES = 100
-"""The limit on a training's steps, in horizons, so that every size is given the same job."""
+SEED, EPISODES = 1000, 10
+UPDATES_PER_STEP = 0.25
+"""Far fewer than usual. They cost the same at every step, and would hide what does not."""
 LEAST_SECONDS = 0.05
 """A quicker call is repeated for this long."""
 
 type Costs = Iterator[tuple[str, Cost]]
 
+_called = set[str]()
+"""A call's very first run imports modules, so it is not measured."""
+
 
 class Size(NamedTuple):
     pairs: int = 100
     features: int = 10
-    actions: int = 3
-    horizon: int = 100
-    episodes: int = 20
+    parts: int = 2
+    candidates: int = 4
+    horizon: int = 20
+    replay: int = 1000
+    """The steps of training, all of which it keeps."""
+
+
+class Task(NamedTuple):
+    size: Size
+    has_lists: bool = False
+
+    @property
+    def name(self) -> str:
+        return f"gym:adjustable:{'Offers' if self.has_lists else 'Thrusters'}-v0"
+
+    @property
+    def expert(self) -> Any:
+        return adjustable.take_nearest if self.has_lists else adjustable.thrust_home
 
     @property
     def options(self) -> dict[str, int]:
-        sides = {"features": self.features, "actions": self.actions}
-        return sides | {"max_episode_steps": self.horizon}
-
-    @property
-    def max_steps(self) -> int:
-        return TRAINING_EPISODES * self.horizon
+        sides = "features", "candidates" if self.has_lists else "parts"
+        limit = {"max_episode_steps": self.size.horizon}
+        return {side: getattr(self.size, side) for side in sides} | limit
 
 
-def commands(size: Size, folder: Path) -> Costs:
-    """Each as a whole process. Later ones use what earlier ones wrote."""
-    task = [adjustable.NAME, *(f"--env-option={key}={n}" for key, n in size.options.items())]
-    csv, run = folder / "pairs.csv", folder / "run"
-    teacher = f"--expert={EXPERT}", f"--seed={SEED}"
-    limits = f"--max-steps={size.max_steps}", f"--eval-episodes={size.episodes}"
-    lines: list[list[object]] = [
-        ["describe", *task],
-        ["demos", *task, *teacher, f"--pairs={size.pairs}", "-o", csv],
-        ["train", *task, *teacher, *limits, "--demos", csv, "-o", run],
-        ["evaluate", run, "--env", adjustable.NAME],
-        ["view", run, "--speed=32", "--save", folder / "film.gif"],
-        ["export", run, "-o", folder / "policy.onnx"],
-        ["experiment", experiment_file(size, folder), "--workers=1", "-o", folder / "curves"],
-    ]
-    for line in lines:
-        yield f"shail {line[0]}", cost_of(*line)
-    started = time.perf_counter()
-    with serving(*SHAIL, "serve", *task, "--port=0") as (address, server):
-        yield "shail serve", Cost(time.perf_counter() - started, server.memory_info().rss / 1e6)
-        yield "shail check", cost_of("check", address)
+def commands(task: Task, folder: Path) -> Costs:
+    """Each as a whole process. They leave runs in the folder."""
+    env = [task.name, *(f"--env-option={key}={n}" for key, n in task.options.items())]
+    teacher = f"--expert=adjustable:{task.expert.__name__}", f"--pairs={task.size.pairs}"
+    limits = f"--max-steps={task.size.replay}", f"--eval-episodes={EPISODES}", f"--seed={SEED}"
+    train = "train", *env, *teacher, *limits, f"--updates-per-step={UPDATES_PER_STEP}"
+    run = folder / "network"
+    yield "`shail train --policy network`", cost_of(*train, "--policy=network", "-o", run)
+    if not task.has_lists:
+        tree = "--method=il", "--policy=tree", "-o", folder / "tree"
+        yield "`shail train --method il --policy tree`", cost_of(*train, *tree)
+    yield "`shail evaluate`", cost_of("evaluate", run, "--env", task.name)
+    yield "`shail ask`", cost_of("ask", run, "--env", task.name, "-o", folder / "questions.csv")
+    yield "`shail export`", cost_of("export", run, "-o", folder / "policy.onnx")
+    with serving(*SHAIL, "serve", *env, "--port=0") as (address, _):
+        yield "gRPC: `shail check`", cost_of("check", address)
 
 
-def experiment_file(size: Size, folder: Path) -> Path:
-    keys = {
-        "environment": adjustable.NAME,
-        "expert": EXPERT,
-        "pairs": [size.pairs],
-        "methods": ["shail"],
-        "repeats": 1,
-        "seed": SEED,
-        "max_steps": size.max_steps,
-        "eval_episodes": size.episodes,
-        **{f"options.{key}": value for key, value in size.options.items()},
-    }
-    path = folder / "experiment.toml"
-    path.write_text("".join(f"{key} = {json.dumps(value)}\n" for key, value in keys.items()))
-    return path
-
-
-def python(size: Size, folder: Path) -> Costs:
-    """Each public call, in this process."""
-
-    def connect() -> shail.Simulator:
-        return shail.connect(adjustable.NAME, options=size.options)
-
-    def train() -> shail.Run:
-        return shail.train(
-            sim, demos, max_steps=size.max_steps, eval_episodes=size.episodes, seed=SEED
-        )
-
-    def fit(features: str) -> shail.Run:
-        return shail.train(sim, demos, method="il", features=features, eval_episodes=0, seed=SEED)
-
-    with connect() as sim:
-        demos = sim.demonstrate(size.pairs, adjustable.expert, SEED)
-        run, csv, npz = train(), folder / "pairs.csv", folder / "pairs.npz"
-        np.savez(npz, obs=demos.features, actions=demos.actions)
+def python(task: Task, folder: Path) -> Costs:
+    """Each call, in this process."""
+    with shail.connect(task.name, options=task.options) as sim:
+        demonstrate = partial(sim.demonstrate, task.size.pairs, task.expert, SEED)
+        demos, run, csv = demonstrate(), shail.load_run(folder / "network"), folder / "pairs.csv"
+        train = partial(shail.train, sim, demos, policy="linear", eval_episodes=0, progress=False)
         calls: dict[str, Callable[[], object]] = {
-            "connect": lambda: connect().close(),
-            "sim.demonstrate": lambda: sim.demonstrate(size.pairs, adjustable.expert, SEED),
-            "Demonstrations": lambda: shail.Demonstrations(demos.features, demos.actions, sim=sim),
-            "demos.save": lambda: demos.save(csv, sim.environment, force=True),
-            "load_demonstrations, CSV": lambda: shail.load_demonstrations(csv, sim),
-            "load_demonstrations, npz": lambda: shail.load_demonstrations(npz, sim),
-            "train": train,
-            "train, fit alone": lambda: fit("linear"),
-            "train, fit alone, rbf": lambda: fit("rbf"),
-            "evaluate": lambda: shail.evaluate(sim, run),
-            "run.save": lambda: run.save(folder / "run", force=True),
-            "load_run": lambda: shail.load_run(folder / "run"),
-            "load_policy": lambda: shail.load_policy(folder / "run"),
-            "policy.predict": lambda: run.policy.predict(demos.features),
-            "policy.predict_proba": lambda: run.policy.predict_proba(demos.features),
-            "policy.act": lambda: run.policy.act(demos.features),
-            "export_onnx": lambda: export_onnx(run.policy, folder / "policy.onnx", force=True),
+            "gRPC: `sim.demonstrate`": demonstrate,
+            "gRPC: `evaluate`": lambda: shail.evaluate(sim, run),
+            "`demos.save`": lambda: demos.save(csv, sim.environment, force=True),
+            "`load_demonstrations`": lambda: shail.load_demonstrations(csv, sim),
+            "`train`, linear": partial(train, max_steps=task.size.replay, updates_per_step=0),
+            "`compare`": lambda: shail.compare(sim, {"first": run, "second": run}),
+            "`ask`": lambda: shail.ask(sim, run),
+            "`run.save`": lambda: run.save(folder / "copy", force=True),
+            "`load_run`": lambda: shail.load_run(folder / "copy"),
+            "`export_onnx`": lambda: export_onnx(run, folder / "policy.onnx", force=True),
         }
+        if not task.has_lists:
+            tree = shail.load_policy(folder / "tree")
+            never = f"{sim.environment.action_parts[0].name} == 0 and obs0 > 9"
+            calls |= {
+                "`export_text`": lambda: export_text(tree, folder / "tree.sql", force=True),
+                "`policy.predict`": lambda: run.policy.predict(demos.features),
+                "Cloning, with a history and a rule": partial(
+                    train, method="il", history=2, never=never, drop_forbidden=True
+                ),
+            }
         for name, call in calls.items():
+            if name not in _called:
+                _called.add(name)
+                call()
             yield name, cost_of_call(call)
 
 
@@ -142,54 +127,70 @@ def cost_of_call(call: Callable[[], object]) -> Cost:
     return Cost(seconds / count, peak / 1e6)
 
 
-def print_growth(work: Callable[[Size, Path], Costs], usual: Size) -> None:
+def measure(task: Task) -> dict[str, Cost]:
+    print(f"Measuring {task}", file=sys.stderr)
+    with TemporaryDirectory() as folder:
+        return dict(commands(task, Path(folder))) | dict(python(task, Path(folder)))
+
+
+def print_growth(size: Size, sides: list[str]) -> None:
     """A row for each piece of work: its usual cost, then the ratios of time and of memory."""
+    usual, columns = measure(Task(size)), []
+    for side in sides:
+        has_lists = side == "candidates"
+        small = measure(Task(size, has_lists)) if has_lists else usual
+        large = measure(Task(size._replace(**{side: 10 * getattr(size, side)}), has_lists))
+        columns.append({name: ratios(cost, small[name]) for name, cost in large.items()})
+    print_header("", "Seconds", "MB", *(f"10 × {side}" for side in sides))
+    for name, (seconds, megabytes) in usual.items():
+        print_row(name, f"{seconds:.3g}", f"{megabytes:.3g}", *(c.get(name) for c in columns))
 
-    def measure(size: Size) -> dict[str, Cost]:
-        with tempfile.TemporaryDirectory() as folder:
-            return dict(work(size, Path(folder)))
 
-    larger = [measure(usual._replace(**{side: 10 * n})) for side, n in usual._asdict().items()]
-    print_header("", "Seconds", "MB", *(f"10 × {side}" for side in Size._fields))
-    for name, (seconds, megabytes) in measure(usual).items():
-        costs = (found[name] for found in larger)
-        ratios = (f"{c.seconds / seconds:.1f} / {c.megabytes / megabytes:.1f}" for c in costs)
-        print_row(f"`{name}`", f"{seconds:.2g}", f"{megabytes:.3g}", *ratios)
+def ratios(large: Cost, small: Cost) -> str:
+    return f"{large.seconds / small.seconds:.1f} / {large.megabytes / small.megabytes:.1f}"
+
+
+def print_start() -> None:
+    """The same training twice, with caches for JAX and Numba that are empty at first."""
+    task = Task(Size())
+    command = "train", task.name, "--horizon=20", "--expert=adjustable:thrust_home"
+    flags = "--policy=network", "--max-steps=400", "--eval-episodes=0", "--force"
+    with TemporaryDirectory() as empty:
+        caches = {"XDG_CACHE_HOME": empty, "NUMBA_CACHE_DIR": empty}
+        cold, warm = (cost_of(*command, *flags, "-o", f"{empty}/run", **caches) for _ in range(2))
+    print_header("`shail train` with a network", "Cold", "Warm", "Longer by", "Target")
+    seconds = cold.seconds, warm.seconds, cold.seconds - warm.seconds
+    print_row("400 steps", *(f"{each:.1f} s" for each in seconds), "≤ 15 s")
 
 
 def print_many_episodes() -> None:
     """Memory must stay flat, whether the simulator sends episodes' totals or all their steps."""
     shapings = {"totals": "balanced - steps_lost", "every step": "-abs(x)"}
     print_header("`shail evaluate` on cart-pole", "100,000 episodes", "1,000,000", "Ratios")
-    with tempfile.TemporaryDirectory() as folder:
+    with TemporaryDirectory() as folder:
         for (name, shaping), horizon in zip(shapings.items(), (500, 50), strict=True):
             flags = f"--shaping={shaping}", f"--horizon={horizon}", f"--seed={SEED}"
-            cost_of("train", "cartpole", "--method=il", *flags, "-o", name, folder=folder)
+            clone = "--method=il", "--policy=linear"
+            cost_of("train", "cartpole", *clone, *flags, "-o", name, folder=folder)
             few, many = (
                 cost_of("evaluate", name, "--episodes", n, folder=folder) for n in (10**5, 10**6)
             )
-            ratios = f"{many.seconds / few.seconds:.1f} / {many.megabytes / few.megabytes:.1f}"
-            print_row(f"{name}, horizon {horizon}", few, many, ratios)
+            print_row(f"{name}, horizon {horizon}", few, many, ratios(many, few))
 
 
 def main() -> None:
+    names = ["growth", "start", "episodes"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("tables", nargs="*", default=["commands", "episodes", "python"])
+    parser.add_argument("tables", nargs="*", choices=names)
+    parser.add_argument("--sides", nargs="*", choices=Size._fields, default=Size._fields)
     for side, usual in Size()._asdict().items():
         parser.add_argument(f"--{side}", type=int, default=usual)
     flags = parser.parse_args()
     size = Size(*(getattr(flags, side) for side in Size._fields))
-    tables: dict[str, Callable[[], None]] = {
-        "commands": lambda: print_growth(commands, size),
-        "episodes": print_many_episodes,
-        "python": lambda: print_growth(python, size),
-    }
-    if not set(flags.tables) <= tables.keys():
-        parser.error(f"The tables are {', '.join(tables)}.")
-    print(f"The usual size is {size}. Ratios are of time / of peak memory.")
-    with chdir(Path(__file__).parent):  # Where the simulators find `adjustable`.
-        for name in flags.tables:
-            tables[name]()
+    tables = partial(print_growth, size, flags.sides), print_start, print_many_episodes
+    with chdir(HERE):  # Where the simulators find `adjustable`.
+        for name in flags.tables or names:
+            tables[names.index(name)]()
 
 
 if __name__ == "__main__":
