@@ -105,6 +105,12 @@ check_learner_alone() {
     cmp "$work"/{runs,alone}/driving-1/policy.json || fail "replicas changed the policy"
 }
 
+check_compiled_networks() {
+    quietly "${run[@]}" --env JAX_LOG_COMPILES=1 learner entrypoint.sh train cartpole \
+        --method il --policy network -o /tmp/run
+    grep -q "cache hit for 'jit__descend'" "$work/last.log" || fail "no compiled network was loaded"
+}
+
 check_simulator_with_nowhere_to_write() {
     "${run[@]}" simulator python -c 'from importlib.util import find_spec as has
 assert has("numba") and not any(map(has, ["jax", "pygame", "sklearn"]))'
@@ -134,6 +140,7 @@ printf '127.0.0.%s replicas.test\n' 1 2 >"$work/hosts"
 mkdir "$work/runs"
 check_replicas
 check_learner_alone
+check_compiled_networks
 check_simulator_with_nowhere_to_write
 check_node
 for container in simulator learner node; do

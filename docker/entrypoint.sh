@@ -1,6 +1,10 @@
 #!/bin/sh
-# Numba reads a cache only where it can also write, and the root may be read-only.
-if ! { mkdir -p "$NUMBA_CACHE_DIR" && cp -R /opt/shail/kernels/. "$NUMBA_CACHE_DIR"; }; then
-    echo "Kernels will be compiled again. For a quick start, run with --tmpfs /tmp." >&2
-fi
+# Compiled code is read only from where it can also be written, and the root may be read-only.
+unpack() {
+    if [ -d "/opt/shail/$1" ] && ! { mkdir -p "$2" && cp -R "/opt/shail/$1/." "$2"; }; then
+        echo "The $1 will be compiled again. For a quick start, run with --tmpfs /tmp." >&2
+    fi
+}
+unpack kernels "$NUMBA_CACHE_DIR"
+unpack networks "$XDG_CACHE_HOME"
 exec shail "$@"
