@@ -1,12 +1,10 @@
 """An experiment's folder: its settings, a file for each finished cell, and `results.csv`."""
 
-import csv
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import astuple
 
@@ -110,12 +108,3 @@ def write_results(path: Path, rows: Mapping[str, Sequence[Row]]) -> None:
     """`rows` are by experiment."""
     lines = ([name, *astuple(row)] for name, own in rows.items() for row in own)
     write_csv(path, [["experiment", *Row.__struct_fields__], *lines])
-
-
-def read_results(path: Path) -> dict[str, list[Row]]:
-    rows: dict[str, list[Row]] = {}
-    with path.open(newline="", encoding="utf-8") as file:
-        for line in csv.DictReader(file):
-            row = msgspec.convert({k: v or None for k, v in line.items()}, Row, strict=False)
-            rows.setdefault(line["experiment"], []).append(row)
-    return rows

@@ -11,13 +11,14 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
+import msgspec
 import numpy as np
 import pytest
 
 import desk
 from shail.experiments.curves import estimate
 from shail.experiments.description import PAPER, find_file, read_experiment
-from shail.experiments.folder import Folder, read_results, write_results
+from shail.experiments.folder import Folder, write_results
 from shail.experiments.jobs import Row
 from shail.experiments.running import run_experiment
 from shail.experiments.study import Study
@@ -86,6 +87,15 @@ def write(folder, text):
     (folder / "my_helper.py").write_text("LEAN = [0.0, 0.1, 1.0, 0.5]\n")
     (folder / "own.toml").write_text(text)
     return folder / "own.toml"
+
+
+def read_results(path):
+    rows = {}
+    with path.open(newline="", encoding="utf-8") as file:
+        for line in csv.DictReader(file):
+            row = msgspec.convert({k: v or None for k, v in line.items()}, Row, strict=False)
+            rows.setdefault(line["experiment"], []).append(row)
+    return rows
 
 
 def untimed(folder):
