@@ -18,19 +18,26 @@ jax.tree_util.register_dataclass(Distribution, ["centre", "scale", "spreads"], [
 def compiled[**Arguments, Result](
     function: Callable[Arguments, Result],
 ) -> Callable[Arguments, Result]:
-    """In float32, on one thread of the CPU, so that a seed fixes the result. It gives NumPy arrays.
+    """In float32, on one thread of the CPU, so that a seed fixes the result.
 
-    Networks this small gain nothing from more.
+    Networks this small gain nothing from more. A call returns at once, and its work goes on in the
+    background until `finished` waits for it.
     """
     jitted = jax.jit(function, compiler_options={"xla_cpu_multi_thread_eigen": False})
 
     @wraps(function)
     def call(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
         with jax.default_device(jax.devices("cpu")[0]), jax.enable_x64(False):
-            result: Result = jax.tree.map(np.asarray, jitted(*arguments, **keywords))
+            result: Result = jitted(*arguments, **keywords)
         return result
 
     return call
+
+
+def finished[Tree](tree: Tree) -> Tree:
+    """What a compiled function gave, as NumPy arrays."""
+    found: Tree = jax.tree.map(np.asarray, tree)
+    return found
 
 
 def single(tree: Any) -> Any:

@@ -11,7 +11,7 @@ import optax
 from shail.common.blocks import by_blocks
 from shail.fitting import held_out
 from shail.fitting.basis import standardisation
-from shail.fitting.compiling import blend, compiled, single
+from shail.fitting.compiling import blend, compiled, finished, single
 from shail.fitting.likelihood import Pairs
 from shail.fitting.lists import AMONG_SHORTLIST, SHORTLIST, ListPairs
 from shail.policies.distributions import Distribution
@@ -112,7 +112,7 @@ def descend(
     while True:
         batches = draw_pairs(pairs, scaling, (CHUNK, BATCH), rng)
         state = _descend(state, batches, drawn_distribution(pairs), np.float32(rate))
-        yield state[1]
+        yield finished(state[1])
 
 
 def outputs_of(network: Network, pairs: Pairs, scaling: Any) -> Any:

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 
 from shail.fitting.baseline import Candidate
-from shail.fitting.compiling import single
+from shail.fitting.compiling import finished, single
 from shail.fitting.networks import (
     BATCH,
     CHUNK,
@@ -22,7 +22,10 @@ from shail.solvers.default.survey import Survey
 from shail.solvers.default.targets import imagined_targets, real_targets
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
 
-IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 4000, 5
+IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 1500, 2
+CHUNKS_AN_ACTOR = 10
+"""Imagination keeps to one actor for so long, and so need not wait for the updates."""
+
 LEAST_PLAY = 100
 """Steps between two bouts of learning."""
 
@@ -50,19 +53,20 @@ class ActorCritic:
         return self._problem.replay.added - self._missed
 
     def propose(self, steps: float) -> Candidate | None:
-        """Learn, and explore with what was learnt, for about so many steps."""
+        """Explore for about so many steps. It learns from each bout while it plays the next."""
         problem, last_step = self._problem, self._problem.budget.steps + steps
         self._learn()
         while (left := last_step - problem.budget.steps) >= 1:
-            actor = self._explorer()
-            bout = max(LEAST_PLAY, problem.replay.added / 50)
-            self._survey.explore(self._actor.candidate(actor), min(bout, left), limit=int(left))
+            explorer = self._actor.candidate(self._explorer())
             self._learn()
-        return self._actor.proposal(self._learner.average)
+            bout = max(LEAST_PLAY, problem.replay.added / 50)
+            self._survey.explore(explorer, min(bout, left), limit=int(left))
+        self._learn()
+        return self._actor.proposal(finished(self._learner.average))
 
     def _explorer(self) -> Network:
         """The actor, made less sure of its choices if it would otherwise hardly explore."""
-        problem, actor = self._problem, self._learner.actor
+        problem, actor = self._problem, finished(self._learner.actor)
         recent = problem.pairs_of(Transitions.of(problem.replay.latest(LEAST_PLAY)))
         outputs = outputs_of(actor, recent, self._actor.view)
         share = self._tuning.least_exploration
@@ -90,8 +94,10 @@ class ActorCritic:
                 real, BATCH // 4 if real.inputs.ndim == 3 else BATCH - imagined_rows, rng
             )
             if imagined_rows:
+                if chunk % CHUNKS_AN_ACTOR == 0:
+                    actor = finished(self._learner.actor)
                 if chunk % CHUNKS_AN_IMAGINING == 0:
-                    imagined = self._imagine()
+                    imagined = self._imagine(actor)
                 batches = jax.tree.map(
                     lambda *parts: np.hstack(parts), batches, _drawn(imagined, imagined_rows, rng)
                 )
@@ -99,13 +105,13 @@ class ActorCritic:
             noises = rng.standard_normal(batches.actions.shape, np.float32)
             noises[..., : distribution.space.logits] = 0
             self._updates += CHUNK
-            aims = self._aims._replace(averaging=np.float32(1 / (100 + self._updates / 15)))
+            aims = self._aims._replace(averaging=np.float32(1 / (50 + self._updates / 15)))
             self._learner = update(self._learner, batches, pairs, noises, aims)
 
-    def _imagine(self) -> Batch:
+    def _imagine(self, actor: Network) -> Batch:
         survey = self._survey
         starts = self._problem.rng.choice(survey.dynamics().usual_inputs, IMAGINED_AT_ONCE)
-        actor, view = self._learner.actor, self._actor.view
+        view = self._actor.view
         return self._scaled(
             imagined_targets(survey, survey.dynamics(), actor, view, starts, self._discount)
         )
@@ -154,5 +160,5 @@ def _foresight(survey: Survey) -> float:
 
 def _drawn(batch: Batch, rows: int, rng: np.random.Generator) -> Batch:
     drawn = rng.integers(len(batch.returns), size=(CHUNK, rows))
-    found: Batch = jax.tree.map(lambda array: array[drawn], batch)
+    found: Batch = jax.tree.map(lambda array: array.take(drawn, axis=0), batch)
     return found

@@ -18,7 +18,7 @@ from shail.problem import Problem
 from shail.simulation.replay import Transitions
 from shail_protocol.episodes import Actions, Floats
 
-WAVES, ENDING_WAVES = 320, 32
+WAVES, ENDING_WAVES = 256, 32
 WAVELENGTHS = 0.7, 1, 1.5
 """As multiples of the usual distance of a standardised state from the mean."""
 
@@ -51,26 +51,27 @@ class Step(NamedTuple):
 
 
 class _Expansion:
-    """A constant, the standardised values, smooth waves of them, and perhaps their products."""
+    """A constant, the standardised values, their products if they are few, and waves of them."""
 
-    def __init__(
-        self, values: Floats, waves: int, rng: np.random.Generator, products: bool = False
-    ) -> None:
+    def __init__(self, values: Floats, waves: int, rng: np.random.Generator) -> None:
         self._mean, self._scale = values.mean(axis=0), values.std(axis=0)
         self._scale[self._scale < 1e-12 * np.abs(self._mean).clip(1e-100)] = np.inf
         size = values.shape[1]
         self.linear = 1 + size
-        self._factors = np.triu_indices(size if products and size <= MOST_FOR_PRODUCTS else 0)
+        self._factors = np.triu_indices(size if size <= MOST_FOR_PRODUCTS else 0)
         lengths = np.sqrt(size) * rng.choice(WAVELENGTHS, waves)
-        self._waves = (rng.normal(size=(size, waves)) / lengths).astype(np.float32)
-        self._phases = rng.uniform(0, 2 * np.pi, waves).astype(np.float32)
+        slopes = rng.normal(size=(waves, size)) / lengths[:, None]
+        self._waves = np.column_stack([rng.uniform(0, 2 * np.pi, waves), slopes]).astype(np.float32)
+        self._width = self.linear + len(self._factors[0]) + waves
 
     def __call__(self, values: Floats) -> Any:
-        standard = ((values - self._mean) / self._scale).astype(np.float32).T
-        waves = np.cos(self._waves.T @ standard + self._phases[:, None])
-        products = standard[self._factors[0]] * standard[self._factors[1]]
-        constant = np.ones((1, len(values)), np.float32)
-        return np.concatenate([constant, standard, products, waves]).T
+        found = np.empty((self._width, len(values)), np.float32)
+        found[0], standard = 1, found[1 : self.linear]
+        standard[:] = ((values - self._mean) / self._scale).T
+        products, waves = found[self.linear : -len(self._waves)], found[-len(self._waves) :]
+        np.multiply(standard[self._factors[0]], standard[self._factors[1]], out=products)
+        np.cos(np.matmul(self._waves, found[: self.linear], out=waves), out=waves)
+        return found.T
 
 
 class Dynamics:
@@ -153,7 +154,7 @@ class Dynamics:
         self._ending, ended = None, steps.terminated
         if not ended.any():
             return
-        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng, products=True)
+        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng)
         features, last = self._expand_state(states), steps.rewards[ended]
         model = LogisticRegression(alpha=0.1, solver="lbfgs", max_iter=60, tol=1e-6)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):

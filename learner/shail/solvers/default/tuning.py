@@ -78,7 +78,7 @@ class Tuning:
     """The search ends once half its candidates are within this share of the span of the best."""
 
     # The actor-critic.
-    updates_per_step: float = 8.0
+    updates_per_step: float = 4.0
     eager_steps: int = 2500
     """Beyond these, each step brings less news, and gets fewer updates."""
     real_rate: float = 0.7

@@ -22,7 +22,7 @@ from shail.fitting.networks import (
 )
 from shail.policies.distributions import Distribution
 
-TARGET_RATE, DUAL_RATE = 0.02, 0.02
+TARGET_RATE, DUAL_RATE = 0.04, 0.04
 SMOOTHING = 0.15
 """The noise on numbers that keeps the actor off narrow peaks of Q, in standard units."""
 
@@ -83,7 +83,7 @@ def new_learner(actor: Network, distribution: Distribution, rng: np.random.Gener
 
 
 def q_values(critics: Any, inputs: Any, actions: Any, logits: int) -> Any:
-    """(critics, n). Layer normalisation keeps them tame on actions that were never tried."""
+    """(critics, n). Normalising each layer keeps them tame on actions that were never tried."""
     if inputs.ndim == 3:  # Each candidate of a shortlist is valued as a state with one action.
         rows = inputs.reshape(-1, inputs.shape[-1])
         each = q_values(critics, rows, jnp.ones((len(rows), 1)), 1)
@@ -93,18 +93,21 @@ def q_values(critics: Any, inputs: Any, actions: Any, logits: int) -> Any:
     for *hidden, (last, last_biases) in critics:
         units = jnp.concat([inputs.clip(-10, 10), actions[:, logits:]], axis=-1)
         for weights, biases in hidden:
-            units = jax.nn.relu(jax.nn.standardize(units @ weights + biases))
+            units = units @ weights + biases
+            units = jax.nn.relu(units) * jax.lax.rsqrt((units**2).mean(-1, keepdims=True) + 1e-5)
         values.append(((units @ last + last_biases) * choices).sum(axis=-1))
     return jnp.stack(values)
 
 
-def critic_loss(critics: Any, learner: Learner, batch: Batch, noise: Any, aims: Aims) -> Any:
-    distribution, logits = aims.distribution, aims.distribution.space.logits
+def critic_targets(learner: Learner, batch: Batch, noise: Any, distribution: Distribution) -> Any:
     outputs = learner.actor(batch.reached).reshape(noise.shape)
-    outputs = distribution.restricted(outputs, batch.reached_legal)
-    later = q_values(learner.targets, batch.reached, distribution.mean(outputs + noise), logits)
-    targets = batch.returns + batch.discounts * (later.min(axis=0) + later.mean(axis=0)) / 2
-    return ((q_values(critics, batch.inputs, batch.actions, logits) - targets) ** 2).mean()
+    actions = distribution.mean(distribution.restricted(outputs, batch.reached_legal) + noise)
+    later = q_values(learner.targets, batch.reached, actions, distribution.space.logits)
+    return batch.returns + batch.discounts * (later.min(axis=0) + later.mean(axis=0)) / 2
+
+
+def critic_loss(critics: Any, inputs: Any, actions: Any, targets: Any, logits: int) -> Any:
+    return ((q_values(critics, inputs, actions, logits) - targets) ** 2).mean()
 
 
 def prior(inputs: Any, pairs: PairBatch, aims: Aims) -> Any:
@@ -146,14 +149,21 @@ def actor_loss(
 
 @compiled
 def update(learner: Learner, batches: Batch, pairs: PairBatch, noises: Any, aims: Aims) -> Learner:
-    """One step for each batch. `noises` is standard normal on the numbers, and 0 on the logits."""
+    """For each batch, the critics take a step on each of its halves, and the actor one on it all.
+
+    `noises` is standard normal on the numbers, and 0 on the logits.
+    """
 
     def step(learner: Learner, drawn: tuple[Batch, PairBatch, Any]) -> tuple[Learner, None]:
         batch, pairs, noise = drawn[0], drawn[1], SMOOTHING * drawn[2]
-        gradient = jax.grad(critic_loss)(learner.critics, learner, batch, noise, aims)
-        critics, critic_optimiser = adamw_step(
-            learner.critics, gradient, learner.critic_optimiser, aims.learning_rate
-        )
+        critics, critic_optimiser = learner.critics, learner.critic_optimiser
+        targets = critic_targets(learner, batch, noise, aims.distribution)
+        for half in np.s_[::2], np.s_[1::2]:
+            lesson = batch.inputs[half], batch.actions[half], targets[half]
+            gradient = jax.grad(critic_loss)(critics, *lesson, aims.distribution.space.logits)
+            critics, critic_optimiser = adamw_step(
+                critics, gradient, critic_optimiser, aims.learning_rate
+            )
         gradient, (misfit, beyond, slope) = jax.grad(actor_loss, has_aux=True)(
             learner.actor, learner, batch, pairs, noise[::-1], aims
         )
