@@ -14,6 +14,7 @@ from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
+from shail.fitting.basis import standardisation
 from shail.problem import Problem
 from shail.simulation.replay import Transitions
 from shail_protocol.episodes import Actions, Floats
@@ -34,6 +35,12 @@ OUTLIER, LEAST_OUTLIER = 4, 0.5
 
 NOISE = 0.5
 """Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""
+
+JITTER = 0.03
+"""As a share of a usual step: how far off its course the steadied model learns to find its way back."""
+
+RETRACED, RETRACED_STEPS = 100, 20
+"""Of the replay's stretches, along which two models are compared."""
 
 MOST_DECISIONS, MOST_SHOWN = 6000, 1000
 
@@ -82,7 +89,7 @@ class Dynamics:
     episode_trust: float
     """As `trust`, but counting every step, as whole episodes need."""
 
-    def __init__(self, problem: Problem, steps: Transitions) -> None:
+    def __init__(self, problem: Problem, steps: Transitions, least_trust: float) -> None:
         self._problem, self._size = problem, len(problem.acting.encoding.sources)
         inputs, reached = steps.inputs[steps.before], steps.inputs[steps.before + 1]
         causes, changes = self._causes(inputs, steps.actions), (reached - inputs)[:, : self._size]
@@ -98,11 +105,10 @@ class Dynamics:
         moves, errors = _regress(features[rows], changes[rows], linear)
         sizes = np.abs(changes - np.median(changes, axis=0)).mean(axis=0) + 1e-30
         surprise = np.abs((features @ moves - changes) / sizes).mean(axis=1)
-        if not (
-            is_usual := surprise < max(OUTLIER * np.median(surprise), LEAST_OUTLIER)
-        ).all():  # As at a collision.
-            usual = rows[is_usual[rows]]
-            moves, errors = _regress(features[usual], changes[usual], linear)
+        is_usual = surprise < max(OUTLIER * np.median(surprise), LEAST_OUTLIER)
+        if not is_usual.all():  # As at a collision.
+            rows = rows[is_usual[rows]]
+            moves, errors = _regress(features[rows], changes[rows], linear)
         errors, varying = np.abs(errors).mean(axis=0), changes.std(axis=0) > 0
         explained = 1 - np.minimum(errors / sizes, 1)[varying] ** 2
         missed = ((features @ moves - changes) ** 2).mean(axis=0) / (changes.var(axis=0) + 1e-30)
@@ -111,6 +117,10 @@ class Dynamics:
             self.trust, 1 - np.minimum(missed[varying], 1).sum() / max(varying.sum(), 1)
         )
         self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
+
+        if self.trust > least_trust:
+            rivals = moves, self._steadied(causes[rows], changes[rows])
+            moves = min(rivals, key=lambda moves: self._drift(moves, steps))
 
         living = ~steps.terminated & is_usual[: len(inputs)]
         earning = features[: len(inputs)][living], steps.rewards[living, None]
@@ -127,8 +137,7 @@ class Dynamics:
     def step(self, inputs: Floats, actions: Actions) -> Step:
         problem = self._problem
         predicted = self._expand(self._causes(inputs, actions)) @ self._weights
-        states = inputs[:, : self._size] + predicted[:, :-1]
-        states += self._noise * problem.rng.standard_normal(states.shape, np.float32)
+        states = self._moved(inputs, predicted[:, :-1])
         rewards = predicted[:, -1].clip(*self._rewards)
         last_rewards, endings = rewards, np.zeros(len(states))
         if self._ending is not None:
@@ -141,6 +150,37 @@ class Dynamics:
         return Step(
             problem.acting.memory.next(inputs, actions, states), rewards, last_rewards, endings
         )
+
+    def _steadied(self, causes: Floats, changes: Floats) -> Any:
+        """Weights that lead from a little beside each state to where that state led.
+
+        Features often hang together, as a sine and a cosine do. No step shows what follows once
+        they part, and there a plain fit can blow up within a few steps.
+        """
+        some = slice(None, None, 1 + 2 * len(causes) // MOST_DECISIONS)
+        causes, changes = causes[some].repeat(2, axis=0), changes[some].repeat(2, axis=0)
+        jitter = JITTER * changes.std(axis=0) * self._problem.rng.normal(size=changes.shape)
+        jitter[1::2] = -jitter[::2]
+        causes[:, : self._size] += jitter
+        return _regress(self._expand(causes), changes - jitter, self._expand.linear)[0]
+
+    def _drift(self, moves: Any, steps: Transitions) -> float:
+        """How far it has strayed from stretches of real episodes, when given their actions."""
+        length = min(RETRACED_STEPS, steps.lengths.max() // 2)
+        rows = np.flatnonzero(steps.left >= length)
+        rows = rows[np.linspace(0, len(rows) - 1, RETRACED, dtype=int)]
+        inputs, scale = steps.inputs[steps.before[rows]], standardisation(steps.inputs)[1]
+        for time in range(length):
+            actions = steps.actions[rows + time]
+            states = self._moved(inputs, self._expand(self._causes(inputs, actions)) @ moves)
+            inputs = self._problem.acting.memory.next(inputs, actions, states)
+            real = steps.inputs[steps.before[rows + time] + 1]
+            inputs = inputs.clip(real - 3 * scale, real + 3 * scale)
+        return float(np.abs((inputs - steps.inputs[steps.before[rows] + length]) / scale).mean())
+
+    def _moved(self, inputs: Floats, changes: Floats) -> Floats:
+        noise = self._problem.rng.standard_normal(changes.shape, np.float32)
+        return np.asarray(inputs[:, : self._size] + changes + self._noise * noise)
 
     def _computed(self, inputs: Floats, actions: Actions, states: Floats, ended: bool) -> Floats:
         rewards = self._problem.computed_rewards(inputs[:, : self._size], actions, states, ended)

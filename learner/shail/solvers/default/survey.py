@@ -157,7 +157,8 @@ class Survey:
         """It is fitted again once the replay has grown, and the less it is trusted, the later."""
         replay = self.problem.replay
         if self._dynamics is None or replay.added > self._refit_at:
-            self._dynamics = Dynamics(self.problem, Transitions.of(replay.latest(MOST_DECISIONS)))
+            steps = Transitions.of(replay.latest(MOST_DECISIONS))
+            self._dynamics = Dynamics(self.problem, steps, self.tuning.least_trust)
             is_useless = self._dynamics.trust < self.tuning.least_trust
             self._refit_at = replay.added * (2 if is_useless else 1.2)
         return self._dynamics
