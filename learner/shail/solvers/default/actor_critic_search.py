@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING
 
 from shail.fitting.baseline import Candidate
 from shail.solvers.default.contest import Contest
-from shail.solvers.default.stopping import is_unrivalled
 
 if TYPE_CHECKING:
     from shail.solvers.default.actor_critic import ActorCritic
@@ -16,29 +15,13 @@ class ActorCriticSearch:
     def __init__(self, contest: Contest, updates_per_step: float) -> None:
         self._contest, self._updates_per_step = contest, updates_per_step
         self._last_turn = 0
-        self._proposed: Candidate | None = None
-        self._has_won = False
 
     @property
     def cost(self) -> float:
-        """Only its handicap: it would learn from any steps, and the others learn from its own.
-
-        But where time counts, it is not begun if the champion is as good as any episode yet.
-        """
+        """Nothing: it would learn from any steps, and the others learn from its own."""
         survey = self._contest.survey
-        if not (self._last_turn or survey.has_limit) and is_unrivalled(self._contest):
-            return inf
         is_done = self._spare_steps < 1 and survey.problem.replay.added < 1.02 * self._last_turn
-        return inf if survey.is_flat or is_done else self._handicap
-
-    @property
-    def _handicap(self) -> float:
-        """After a fair share of the limit with no win, it waits its turn as the others do."""
-        survey, tuning = self._contest.survey, self._contest.survey.tuning
-        turn = tuning.batches_a_proposal * tuning.batch_steps
-        share = max(survey.problem.budget.max_steps / tuning.direct_turns, turn)
-        has_won = self._has_won or self._contest.champion.weights is self._proposed
-        return 0 if has_won or self._last_turn < share else tuning.direct_turns * turn
+        return inf if survey.is_flat or is_done else 0
 
     @property
     def _spare_steps(self) -> float:
@@ -56,10 +39,9 @@ class ActorCriticSearch:
             steps = 0
         elif self._spare_steps < 1.5 * steps:
             steps = self._spare_steps
-        self._has_won |= self._contest.champion.weights is self._proposed
-        self._proposed = self._actor_critic.propose(steps)
-        self._last_turn = self._contest.survey.problem.replay.added
-        return self._proposed
+        proposal = self._actor_critic.propose(steps)
+        self._last_turn = survey.problem.replay.added
+        return proposal
 
     @cached_property
     def _actor_critic(self) -> ActorCritic:

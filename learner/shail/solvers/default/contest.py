@@ -17,8 +17,10 @@ from shail_protocol.episodes import Floats
 class Entrant:
     """A policy, and its episodes so far by their seeds."""
 
-    def __init__(self, survey: Survey, weights: Candidate) -> None:
+    def __init__(self, survey: Survey, weights: Candidate, author: object = None) -> None:
         self._survey, self.weights = survey, weights
+        self.author = author
+        """The search that proposed it."""
         self.episodes: dict[int, Episode] = {}
 
     def returns(self, seeds: list[int] | None = None) -> Floats:
@@ -82,19 +84,19 @@ class Contest:
         counts = multiple * 2 ** np.arange(int(np.log2(self._tuning.most_episodes)) + 1)
         return list(counts.tolist())
 
-    def challenge(self, weights: Candidate, wins_ties: bool) -> float:
+    def challenge(self, weights: Candidate, author: object) -> float:
         """Make these weights the champion if they gain, and say how much. Otherwise that is 0.
 
-        Being level is enough if they come from a search that `wins_ties`, or are the simpler kind.
+        Being level is enough if they come from the champion's author, or are the simpler kind.
         """
-        challenger, span = Entrant(self.survey, weights), self.survey.span
+        challenger, span = Entrant(self.survey, weights, author), self.survey.span
         expected = self._expected_gain(weights)
         if expected is not None and expected < -self._tuning.veto * span:
             return 0.0
         simpler = _is_network(self.champion) - _is_network(challenger)
         outcome, gain, error = self._play(challenger, expected)
         is_no_worse = gain - error >= -2 * self._tuning.negligible * span
-        wins_tie = is_no_worse if simpler > 0 else wins_ties and not simpler
+        wins_tie = is_no_worse if simpler > 0 else author is self.champion.author and not simpler
         loser = challenger
         if outcome is Outcome.GAIN or (outcome is Outcome.LEVEL and wins_tie):
             self.champion, loser, self._seeds = challenger, self.champion, []

@@ -15,7 +15,7 @@ type Players = Callable[[Floats, Integers], Floats]
 
 
 class Imagination:
-    """An episode that strays far from all that was played is taken to earn the worst from there."""
+    """An episode that strays far from all that was played risks earning the worst from there."""
 
     def __init__(self, survey: Survey) -> None:
         self._survey, self._dynamics = survey, survey.dynamics()
@@ -46,15 +46,16 @@ class Imagination:
             )
             actions = distribution.sample(outputs, noise)
             step = self._dynamics.step(inputs, actions)
-            strays = (np.abs(step.inputs - self._centre) > self._reach + 1e-9).any(axis=1)
+            inputs = step.inputs.clip(self._centre - self._reach, self._centre + self._reach)
+            strays = survey.tuning.stray_risk * (np.abs(inputs - step.inputs) > 1e-9).any(axis=1)
             ending = step.last_rewards + left * survey.endings.rate
             going = step.rewards + strays * (left * min(self._worst_step, 0) + self._worst_end)
             totals[lanes] += alive * (step.endings * ending + (1 - step.endings) * going)
             efforts[lanes] += distribution.efforts(actions)
             lengths[lanes] += 1
-            alive *= (1 - step.endings) * ~strays
+            alive *= (1 - step.endings) * (1 - strays)
             kept = alive > 0.01
-            lanes, inputs, alive = lanes[kept], step.inputs[kept], alive[kept]
+            lanes, inputs, alive = lanes[kept], inputs[kept], alive[kept]
             if not len(lanes):
                 break
         values = totals - survey.price_of(efforts / lengths)

@@ -16,7 +16,6 @@ class ModelSearch:
         self._contest, self._survey = contest, contest.survey
         self._problem, self._tuning = contest.survey.problem, contest.survey.tuning
         self._last_turn = self._turns = 0
-        self._proposed: Floats | None = None
 
     @property
     def cost(self) -> float:
@@ -24,7 +23,7 @@ class ModelSearch:
         survey = self._survey
         if survey.is_flat or not survey.can_imagine_episodes:
             return inf
-        growth = 2 if self._contest.champion.weights is self._proposed else 4
+        growth = 2 if self._contest.champion.author is self else 4
         return max(growth * self._last_turn - self._problem.replay.added, 0)
 
     def propose(self) -> Floats | None:
@@ -57,5 +56,4 @@ class ModelSearch:
             mean = next(generations)
             if is_tied:
                 break
-        self._proposed = space.proposal(mean)
-        return self._proposed
+        return space.proposal(mean)

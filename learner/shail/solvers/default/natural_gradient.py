@@ -42,34 +42,36 @@ class NaturalGradient:
         self._contest, self._survey = contest, contest.survey
         self._problem, self._tuning = contest.survey.problem, contest.survey.tuning
         self._critics = [LinearCritic(*self._problem.start.shape) for _ in range(2)]
-        self._proposed: Floats | None = None
+        self._has_begun = False
         self._known: dict[int, tuple[Episode, Floats]] = {}
 
     @property
     def cost(self) -> float:
         """With no reward in sight there is no gradient, so any other search should go first."""
+        steps = self._tuning.batches_a_proposal * self._batch_steps
+        return steps * (self._tuning.flat_patience if self._survey.is_flat else 1)
+
+    @property
+    def _batch_steps(self) -> float:
         tuning = self._tuning
-        is_flat, turns = self._survey.is_flat, self._survey.direct_turns
-        turns = tuning.direct_turns * tuning.flat_patience if is_flat else turns
-        return turns * tuning.batches_a_proposal * tuning.batch_steps
+        return min(tuning.batch_steps, tuning.batch_share * self._problem.budget.max_steps)
 
     def propose(self) -> Floats | None:
         """Take a step after each batch, and propose the mean weights of a few."""
-        champion, budget = self._contest.champion.weights, self._problem.budget
-        if self._proposed is None:
+        champion, budget = self._contest.champion, self._problem.budget
+        if not self._has_begun:
             self._space = WhitenedSpace(self._survey)
-            self._weights = self._space.member(champion)
-        is_stalled = self._proposed is not None and champion is not self._proposed
+            self._weights = self._space.member(champion.weights)
+        is_stalled, self._has_begun = self._has_begun and champion.author is not self, True
         settings = DRAWING if self._problem.acting.sample else STALLED if is_stalled else USUAL
         visited = []
         for _ in range(self._tuning.batches_a_proposal):
-            steps = min(self._tuning.batch_steps, budget.left - self._contest.allowance / 2)
+            steps = min(self._batch_steps, budget.left - self._contest.allowance / 2)
             self._weights = self._step(settings, steps)
             visited.append(self._weights)
-            if steps < self._tuning.batch_steps:
+            if steps < self._batch_steps:
                 break
-        self._proposed = self._space.proposal(np.mean(visited, axis=0))
-        return self._proposed
+        return self._space.proposal(np.mean(visited, axis=0))
 
     def _step(self, settings: GradientSettings, steps: float) -> Floats:
         problem, space, weights = self._problem, self._space, self._weights

@@ -3,29 +3,26 @@
 import numpy as np
 
 from shail.solvers.default.contest import Contest
+from shail.solvers.default.turns import Turns
 
 CLOSED = 0.6
 """The share of the gap from the start to the ceiling that a champion near it must have closed.
 One ruinous penalty makes every gap look small."""
 
 
-def has_nothing_to_gain(contest: Contest, gained_at: int, idle: float, is_stalled: bool) -> bool:
-    """`gained_at` is the steps at the last gain, or 0.
-
-    `idle` is the least that any search will have cost since its own last gain.
-    """
-    survey, champion = contest.survey, contest.champion
+def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> bool:
+    """`has_gained` is of the last turn."""
+    survey, champion, gained_at = contest.survey, contest.champion, turns.gained_at
     tuning, budget = survey.tuning, survey.problem.budget
     patience = max(tuning.least_patience, tuning.idle_episodes * champion.length, gained_at)
     # Steps that were offered are there to be used, and the first gain is the hardest to find.
     if survey.has_limit or (champion is contest.start and not survey.is_flat):
         patience = np.clip(budget.max_steps, patience, 4 * patience)
     patience *= tuning.flat_patience if survey.is_flat else 1
-    all_have_tried = idle > tuning.least_patience / 2
-    if budget.steps - gained_at > patience and all_have_tried and not survey.is_improving:
+    if budget.steps - gained_at > patience and turns.all_have_tried and not survey.is_improving:
         return True
     # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
-    settles = is_stalled and not survey.has_limit and np.median(champion.returns()) < survey.ceiling
+    settles = not (has_gained or survey.has_limit) and np.median(champion.returns()) < survey.ceiling
     return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
 
 
@@ -40,13 +37,6 @@ def _is_near_ceiling(contest: Contest, share: float) -> bool:
             return False
         champion.returns(contest.seeds(count))
     return _is_near(contest, survey.ceiling, share)
-
-
-def is_unrivalled(contest: Contest) -> bool:
-    """Whether a search has brought the mean return close to that of the best episode seen."""
-    survey = contest.survey
-    has_gained = contest.champion is not contest.start
-    return has_gained and _is_near(contest, survey.highest, survey.tuning.close)
 
 
 def _is_near(contest: Contest, goal: float, share: float) -> bool:

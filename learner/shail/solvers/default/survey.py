@@ -71,11 +71,6 @@ class Survey:
         return self.problem.simulator.environment.cheap_steps and not self.has_limit
 
     @property
-    def direct_turns(self) -> int:
-        """The turns that a search which hardly computes is taken to need before it gains."""
-        return self.tuning.direct_turns if self.has_limit else 0
-
-    @property
     def ceiling(self) -> float:
         """What an episode would earn if every step were the best one seen."""
         return max(self.highest, self.best_step * self.decisions)

@@ -36,7 +36,7 @@ class Tuning:
     """As a share of the span, for each e-fold by which actions stray further than the teacher's."""
 
     # Stopping.
-    idle_episodes: int = 40
+    idle_episodes: int = 25
     """Training ends after so many episodes with no gain, or as many steps as came before them."""
     least_patience: int = 5000
     flat_patience: int = 8
@@ -48,8 +48,8 @@ class Tuning:
     """And one that is not worth more time, once a turn has gained nothing."""
 
     # Linear searches.
-    direct_turns: int = 4
-    """Under a limit, a search that learns little from earlier steps waits for so many turns."""
+    direct_wait: tuple[float, float] = (2, 6)
+    """Their steps count so many times in the order of turns: with no trusted model, and with one."""
     few_weights: int = 30
     """Up to so many free weights, a search needs no gradient."""
     population: int = 64
@@ -58,6 +58,8 @@ class Tuning:
     """How far the first candidates lie from their centre, as a multiple of its length."""
     generation_steps: int = 3000
     batch_steps: int = 2000
+    batch_share: float = 0.1
+    """Of the limit on steps: the most in one batch."""
     batches_a_proposal: int = 2
     exploration: float = 0.2
     """The share of choices that explore."""
@@ -71,6 +73,8 @@ class Tuning:
     """The share of the variance of held-out steps that it must explain, to be searched in."""
     reach: float = 2.0
     """It is believed up to this many times as far as play has gone, in each input."""
+    stray_risk: float = 0.1
+    """The chance that an imagined episode is lost, at each step beyond that."""
     imagined_horizon: int = 300
     imagined_starts: int = 6
     imagined_generations: int = 10
