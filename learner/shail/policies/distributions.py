@@ -24,8 +24,9 @@ from shail_protocol.episodes import Actions, Floats
 ILLEGAL = -1e30
 """The logit of an illegal choice. It is finite, so that 0 times it is 0."""
 
-LEAST_SCALE = 0.05
-"""A number's standard unit is at least this share of its range, whatever a few pairs show."""
+LEAST_SCALE = 0.05, 0.2
+"""A number's standard unit is at least this share of its range: where the pairs show many
+independent values of it, and where they show just one, as a short stretch of a slow process does."""
 
 
 class Categorical(NamedTuple):
@@ -139,7 +140,8 @@ class Distribution:
         # A range far wider than the teacher uses is no bound to speak of.
         usual = np.maximum(np.abs(numbers).max(axis=0), 1)
         span = np.where(high - low < 1000 * usual, high - low, 0)
-        scale = np.maximum(deviation, LEAST_SCALE * span)
+        shares = np.maximum(LEAST_SCALE[0], LEAST_SCALE[1] / np.sqrt(_independent(numbers)))
+        scale = np.maximum(deviation, shares * span)
         scale = np.where(scale > 1e-12, scale, usual)
         return cls(gated_space(space, gates), centre, scale, np.ones(len(centre)), gates)
 
@@ -261,6 +263,12 @@ class Distribution:
         spreads = (spread or self.spreads) * self.scale
         codes = choose(self.space, outputs * factors + offsets, None, noise, spreads)
         return plain_codes(np.asarray(codes), self.gates)
+
+
+def _independent(series: Floats) -> Floats:
+    """The effective sample size of each column, from how far its neighbours differ."""
+    jumps = (np.diff(series, axis=0) ** 2).sum(axis=0)
+    return np.asarray(np.maximum(jumps / (4 * series.var(axis=0) + 1e-30), 1))
 
 
 def random_noise(space: ActionSpace, rng: np.random.Generator, shape: tuple[int, ...]) -> Floats:

@@ -26,10 +26,11 @@ class ActorCriticSearch:
     @property
     def _spare_steps(self) -> float:
         """Those that leave room for a last contest."""
-        contest = self._contest
-        return contest.survey.problem.budget.left - max(
-            contest.allowance / 3, contest.champion.length
-        )
+        survey = self._contest.survey
+        budget, share = survey.problem.budget, survey.tuning.contest_share / 2
+        if not survey.has_limit:
+            return inf
+        return budget.left - max(share * budget.max_steps, self._contest.champion.length)
 
     def propose(self) -> Candidate | None:
         """Its first turn learns from what is there, and its last takes all the spare steps."""

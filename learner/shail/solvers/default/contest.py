@@ -56,6 +56,7 @@ class Contest:
     def __init__(self, survey: Survey, start: Candidate) -> None:
         self.survey, self._problem, self._tuning = survey, survey.problem, survey.tuning
         self.start = self.champion = Entrant(survey, start)
+        survey.first_episodes = self.start.episodes
         self._seeds: list[int] = []
         self._squares = self._freedom = 0.0
         """Of all returns so far, about the means of their own policies."""
@@ -87,7 +88,8 @@ class Contest:
     def challenge(self, weights: Candidate, author: object) -> float:
         """Make these weights the champion if they gain, and say how much. Otherwise that is 0.
 
-        Being level is enough if they come from the champion's author, or are the simpler kind.
+        Being level is enough if they are the simpler kind, or if they come from the champion's
+        author and have played about as many episodes.
         """
         challenger, span = Entrant(self.survey, weights, author), self.survey.span
         expected = self._expected_gain(weights)
@@ -96,7 +98,9 @@ class Contest:
         simpler = _is_network(self.champion) - _is_network(challenger)
         outcome, gain, error = self._play(challenger, expected)
         is_no_worse = gain - error >= -2 * self._tuning.negligible * span
-        wins_tie = is_no_worse if simpler > 0 else author is self.champion.author and not simpler
+        is_as_tried = 2 * len(challenger.episodes) >= len(self.champion.episodes)
+        is_successor = author is self.champion.author and is_as_tried
+        wins_tie = is_no_worse if simpler > 0 else is_successor and not simpler
         loser = challenger
         if outcome is Outcome.GAIN or (outcome is Outcome.LEVEL and wins_tie):
             self.champion, loser, self._seeds = challenger, self.champion, []

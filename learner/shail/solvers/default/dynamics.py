@@ -36,6 +36,10 @@ OUTLIER, LEAST_OUTLIER = 4, 0.5
 NOISE = 0.5
 """Imagined steps vary by this share of the held-out error, so that no fluke can be relied on."""
 
+UNSWAYED = 0.1
+"""In its trust, a feature counts as far as actions sway it, and at least this much. One that
+wanders by itself cannot be predicted, and need not be."""
+
 JITTER = 0.03
 """As a share of a usual step: how far off its course the steadied model learns to find its way back."""
 
@@ -109,13 +113,14 @@ class Dynamics:
         if not is_usual.all():  # As at a collision.
             rows = rows[is_usual[rows]]
             moves, errors = _regress(features[rows], changes[rows], linear)
-        errors, varying = np.abs(errors).mean(axis=0), changes.std(axis=0) > 0
-        explained = 1 - np.minimum(errors / sizes, 1)[varying] ** 2
-        missed = ((features @ moves - changes) ** 2).mean(axis=0) / (changes.var(axis=0) + 1e-30)
-        self.trust = float(is_usual.mean() * explained.mean()) if varying.any() else 0.0
-        self.episode_trust = min(
-            self.trust, 1 - np.minimum(missed[varying], 1).sum() / max(varying.sum(), 1)
-        )
+        errors, predicted = np.abs(errors).mean(axis=0), features @ moves
+        others = self._causes(inputs, problem.rng.permutation(steps.actions))
+        sway = np.abs(self._expand(others) @ moves - predicted[: len(inputs)]).mean(axis=0)
+        matters = (changes.std(axis=0) > 0) * (sway / sizes).clip(UNSWAYED, 1)
+        matters /= matters.sum() or 1
+        missed = ((predicted - changes) ** 2).mean(axis=0) / (changes.var(axis=0) + 1e-30)
+        self.trust = float(is_usual.mean() * matters @ (1 - np.minimum(errors / sizes, 1) ** 2))
+        self.episode_trust = min(self.trust, float(matters @ (1 - np.minimum(missed, 1))))
         self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
 
         if self.trust > least_trust:

@@ -24,6 +24,9 @@ SPAN_SHARE = 0.04
 RIDGE = 0.1
 """Of the whitening. A light one stretches the directions that play has hardly seen."""
 
+RUIN = 0.1
+"""The share of the lowest return that counts in the span."""
+
 _MOST_NUMBERS = 2 * 10**6
 
 
@@ -39,6 +42,8 @@ class Survey:
         """In the latest play."""
         self.curve: list[tuple[int, float]] = []
         """The value of every whole episode, after the steps by then."""
+        self.first_episodes: dict[int, Episode] = {}
+        """Those of the policy that training started from, by their seeds."""
         self._dynamics: Dynamics | None = None
         self._refit_at = 0.0
         random_play: dict[int, Episode] = {}
@@ -77,8 +82,12 @@ class Survey:
 
     @property
     def span(self) -> float:
-        """Of the returns, with 0 among them."""
-        return max(self.highest, 0) - min(self.lowest, 0)
+        """From cloning's return to the highest, with 0 among them: the scale of what is at stake.
+
+        Worse returns count for little, or one ruinous policy would make every gain look small.
+        """
+        values = list(map(self.endings.value, self.first_episodes.values())) or [self.lowest]
+        return max(self.highest, 0) - min(float(np.mean(values)), RUIN * self.lowest, 0)
 
     @property
     def is_flat(self) -> bool:

@@ -32,7 +32,7 @@ class Tuning:
     """What the opinion of a trusted model is worth."""
     veto: float = 0.05
     """A challenger that it expects to lose this share of the span is not played."""
-    effort_price: float = 0.03
+    effort_price: float = 0.04
     """As a share of the span, for each e-fold by which actions stray further than the teacher's."""
 
     # Stopping.
