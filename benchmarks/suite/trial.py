@@ -16,6 +16,7 @@ import shail
 from shail import solvers
 from shail.solvers.default.solver import solve
 from shail.solvers.default.tuning import Tuning
+from suite.demonstrating import demonstrated_steps
 from suite.operations import FOLDER, TEACHERS, Workplace
 from suite.rows import ROWS, Row
 
@@ -88,18 +89,8 @@ def _demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstr
         return sim.demonstrate(row.pairs, row.teacher or None, seed)
     if row.teacher is None:
         return Workplace(row.environment).demonstrations(sim, row.pairs, seed)
-    env, rng, steps = gymnasium.make(row.environment), np.random.default_rng(seed), list[Any]()
-    env.action_space.seed(seed)
-    episode, over = 0, True
-    while len(steps) < row.pairs:
-        if over:
-            episode, observation = episode + 1, env.reset(seed=int(rng.integers(10**6)))[0]
-        slips = rng.random() < row.slips
-        action = env.action_space.sample() if slips else row.teacher(env, observation)
-        steps.append((observation, action, episode))
-        observation, _, terminated, truncated, _ = env.step(action)
-        over = terminated or truncated
-    return shail.Demonstrations(*map(list, zip(*steps, strict=True)), sim=sim)
+    observations, actions, episodes, *_ = map(list, zip(*demonstrated_steps(row, seed), strict=True))
+    return shail.Demonstrations(observations, actions, episodes, sim=sim)
 
 
 @cache

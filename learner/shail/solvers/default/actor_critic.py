@@ -22,12 +22,15 @@ from shail.solvers.default.survey import Survey
 from shail.solvers.default.targets import imagined_targets, real_targets
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
 
-IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 1500, 2
-CHUNKS_AN_ACTOR = 10
+IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 1500, 3
+CHUNKS_AN_ACTOR = 9
 """Imagination keeps to one actor for so long, and so need not wait for the updates."""
 
 LEAST_PLAY = 100
 """Steps between two bouts of learning."""
+
+LONGEST_EPISODE = 3
+"""As a multiple of the foresight. An explorer that takes so much longer than the teacher is stuck."""
 
 
 class ActorCritic:
@@ -38,7 +41,8 @@ class ActorCritic:
         form = NetworkActor if "network" in problem.baseline.kinds else LinearActor
         self._actor = form(contest)
         self._learner = new_learner(self._actor.start, problem.distribution, problem.rng)
-        self._discount = float(np.clip(1 - 1 / _foresight(self._survey), 0.9, tuning.discount))
+        self._foresight = _foresight(self._survey)
+        self._discount = float(np.clip(1 - 1 / self._foresight, 0.9, tuning.discount))
         usual_reward = np.sqrt(np.mean(self._transitions().rewards ** 2))
         self._reward_unit = 10 * (
             usual_reward or self._survey.best_step - self._survey.worst_step or 1
@@ -60,7 +64,8 @@ class ActorCritic:
             explorer = self._actor.candidate(self._explorer())
             self._learn()
             bout = max(LEAST_PLAY, problem.replay.added / 50)
-            self._survey.explore(explorer, min(bout, left), limit=int(left))
+            limit = min(left, LONGEST_EPISODE * self._foresight * problem.acting.repeat)
+            self._survey.explore(explorer, min(bout, left), limit=int(limit))
         self._learn()
         return self._actor.proposal(finished(self._learner.average))
 
@@ -137,12 +142,15 @@ class ActorCritic:
             among = Aims(drawn_distribution(examples), None, *single(limits))
             return among._replace(cloned=self._actor.start)
         evenly = distribution.mean(np.zeros(distribution.space.width))
-        usual = (examples.targets.mean(axis=0) + evenly) / 2
+        shown, logits = examples.targets.mean(axis=0), distribution.space.logits
+        # A choice that the teacher never made must earn its place, and more so the more pairs.
+        evenly[:logits] /= np.where(shown[:logits] > 0, 1, examples.total**2)
+        usual = (shown + evenly) / 2
         used = np.abs(examples.targets).max(axis=0) + 0.01
         numbers, taken = distribution.numbers, examples.targets[:, distribution.numbers.outputs]
         # A teacher who goes to a bound was not holding back.
         is_bold = ((taken <= numbers.low + 0.01) | (taken >= numbers.high - 0.01)).any(axis=0)
-        used[np.append(np.ones(distribution.space.logits, bool), is_bold)] = np.inf
+        used[np.append(np.ones(logits, bool), is_bold)] = np.inf
         aims: Aims = single(
             Aims(distribution, usual, loss, used, tuning.most_beyond, tuning.pull, *rates)
         )
