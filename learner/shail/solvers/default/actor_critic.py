@@ -19,7 +19,7 @@ from shail.solvers.default.contest import Contest
 from shail.solvers.default.linear import softening
 from shail.solvers.default.network import scaled
 from shail.solvers.default.survey import Survey
-from shail.solvers.default.targets import imagined_targets, real_targets
+from shail.solvers.default.targets import imagined_targets, real_targets, spans_of
 from shail.solvers.default.updates import Aims, Batch, new_learner, update
 
 IMAGINED_AT_ONCE, CHUNKS_AN_IMAGINING = 1500, 3
@@ -88,11 +88,10 @@ class ActorCritic:
         if chunks <= 0:
             return
         steps, view, distribution = self._transitions(), self._actor.view, self._aims.distribution
-        real = self._scaled(
-            real_targets(
-                steps, problem.pairs_of(steps), view, tuning.lookahead, self._discount, rng
-            )
-        )
+        actor, played = finished(self._learner.actor), problem.pairs_of(steps)
+        agrees = played.distribution.margins(outputs_of(actor, played, view), played.targets) > 0
+        spans = spans_of(steps, agrees, tuning.lookahead)
+        real = self._scaled(real_targets(steps, played, view, spans, self._discount, rng))
         imagined_rows = int(BATCH * tuning.imagined_share * trust)
         for chunk in range(chunks):
             batches = _drawn(

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from shail.fitting.likelihood import Pairs
 from shail.fitting.lists import ListPairs
@@ -12,7 +13,7 @@ from shail.simulation.replay import Transitions
 from shail.solvers.default.dynamics import Dynamics
 from shail.solvers.default.survey import Survey
 from shail.solvers.default.updates import Batch
-from shail_protocol.episodes import Actions, Floats
+from shail_protocol.episodes import Actions, Flags, Floats, Integers
 
 type View = Callable[[Floats], Floats]
 """From a policy's inputs to those of the actor and the critics."""
@@ -21,16 +22,27 @@ WANDERING = 3
 """Imagined episodes first stray for up to so many steps, so as to cover more than was played."""
 
 
+def spans_of(steps: Transitions, agrees: Flags, lookahead: int) -> Integers:
+    """For each decision, the steps of reward in its target.
+
+    They end before a choice that the actor would not make now (Watkins 1989). Otherwise a good
+    action is blamed for the poor play that once followed it.
+    """
+    ahead = sliding_window_view(np.pad(agrees, (0, lookahead)), lookahead)[: len(agrees), 1:]
+    return np.minimum(steps.left, 1 + ahead.cumprod(axis=1).sum(axis=1))
+
+
 def real_targets(
     steps: Transitions,
     pairs: Pairs,
     view: View,
-    lookahead: int,
+    taken: Integers,
     discount: float,
     rng: np.random.Generator,
 ) -> Batch:
-    taken, rewards = np.minimum(steps.left, lookahead), np.pad(steps.rewards, (0, lookahead))
-    rows = np.arange(len(taken))
+    """`taken` is the steps of reward in each target."""
+    lookahead, rows = taken.max(), np.arange(len(taken))
+    rewards = np.pad(steps.rewards, (0, lookahead))
     returns = sum(discount**k * rewards[rows + k] * (k < taken) for k in range(lookahead))
     discounts = discount**taken * ~steps.terminated[rows + taken - 1]
     if isinstance(pairs, ListPairs):  # An episode's last list stands in for the one after it.
