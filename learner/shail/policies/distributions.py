@@ -140,7 +140,7 @@ class Distribution:
         # A range far wider than the teacher uses is no bound to speak of.
         usual = np.maximum(np.abs(numbers).max(axis=0), 1)
         span = np.where(high - low < 1000 * usual, high - low, 0)
-        shares = np.maximum(LEAST_SCALE[0], LEAST_SCALE[1] / np.sqrt(_independent(numbers)))
+        shares = np.maximum(LEAST_SCALE[0], LEAST_SCALE[1] / _independent(numbers) ** 0.25)
         scale = np.maximum(deviation, shares * span)
         scale = np.where(scale > 1e-12, scale, usual)
         return cls(gated_space(space, gates), centre, scale, np.ones(len(centre)), gates)

@@ -16,6 +16,8 @@ from shail.fitting.networks import (
 from shail.simulation.replay import Transitions
 from shail.solvers.default.actor_forms import LinearActor, NetworkActor
 from shail.solvers.default.contest import Contest
+from shail.solvers.default.dynamics import MOST_SHOWN
+from shail.solvers.default.familiarity import Familiarity
 from shail.solvers.default.linear import softening
 from shail.solvers.default.network import scaled
 from shail.solvers.default.survey import Survey
@@ -136,22 +138,24 @@ class ActorCritic:
         examples = problem.baseline.examples
         floor = problem.baseline.floor(self._actor.candidate(self._actor.start))
         loss, rates = -floor / examples.total, (tuning.learning_rate, 0.0)
+        shown = examples.inputs[:: 1 + len(examples.inputs) // MOST_SHOWN]
+        familiar = single(Familiarity.of(self._actor.view(shown)))
         if problem.acting.candidates:
             limits = loss, np.inf, tuning.most_beyond, tuning.pull, *rates
-            among = Aims(drawn_distribution(examples), None, *single(limits))
+            among = Aims(drawn_distribution(examples), familiar, None, *single(limits))
             return among._replace(cloned=self._actor.start)
         evenly = distribution.mean(np.zeros(distribution.space.width))
-        shown, logits = examples.targets.mean(axis=0), distribution.space.logits
+        shares, logits = examples.targets.mean(axis=0), distribution.space.logits
         # A choice that the teacher never made must earn its place, and more so the more pairs.
-        evenly[:logits] /= np.where(shown[:logits] > 0, 1, examples.total**2)
-        usual = (shown + evenly) / 2
+        evenly[:logits] /= np.where(shares[:logits] > 0, 1, examples.total**2)
+        usual = (shares + evenly) / 2
         used = np.abs(examples.targets).max(axis=0) + 0.01
         numbers, taken = distribution.numbers, examples.targets[:, distribution.numbers.outputs]
         # A teacher who goes to a bound was not holding back.
         is_bold = ((taken <= numbers.low + 0.01) | (taken >= numbers.high - 0.01)).any(axis=0)
         used[np.append(np.ones(logits, bool), is_bold)] = np.inf
         aims: Aims = single(
-            Aims(distribution, usual, loss, used, tuning.most_beyond, tuning.pull, *rates)
+            Aims(distribution, familiar, usual, loss, used, tuning.most_beyond, tuning.pull, *rates)
         )
         return aims
 

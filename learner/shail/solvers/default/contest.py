@@ -22,6 +22,7 @@ class Entrant:
         self.author = author
         """The search that proposed it."""
         self.episodes: dict[int, Episode] = {}
+        self._efforts: dict[int, float] = {}
 
     def returns(self, seeds: list[int] | None = None) -> Floats:
         """On these seeds, which it plays if it has not yet. By default, on all that it knows."""
@@ -30,7 +31,9 @@ class Entrant:
             played = self._survey.play(self.weights, np.array(new, np.uint64))
             for seed, episode in zip(new, played, strict=True):
                 self.episodes[seed] = episode._replace(inputs=np.zeros(0), legal=None)
-        return np.array([self._survey.value(self.episodes[seed]) for seed in seeds])
+                self._efforts[seed] = self._survey.effort(episode)
+        values = np.array([self._survey.endings.value(self.episodes[seed]) for seed in seeds])
+        return np.asarray(values - self._survey.price_of([self._efforts[seed] for seed in seeds]))
 
     @property
     def length(self) -> float:
@@ -126,6 +129,7 @@ class Contest:
         """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         last_step = budget.steps + self.allowance
+        self._seeds = self._seeds[1:] + self._seeds[:1]  # Lest one easy start decide every time.
         if self.allowance < 2 * champion.length and not self._seeds:
             self._seeds = list(champion.episodes)[-1:]  # There are no steps for it to play again.
         gains = self._gains(challenger, 1)
@@ -138,7 +142,8 @@ class Contest:
                 is_cut_short, count = True, len(gains)
             gain, error, more = float(gains.mean()), self._error(gains), self.seeds(2 * count)
             if expected is not None:
-                gain += (expected - gain) * tuning.model_episodes / (count + tuning.model_episodes)
+                real = count / (count + tuning.model_episodes)
+                gain, error = real * gain + (1 - real) * expected, error * np.sqrt(real)
             is_cut_short |= budget.steps + champion.cost(more) + challenger.cost(more) > last_step
             is_last, is_long = is_cut_short or count == rounds[-1], count >= rounds[3]
 

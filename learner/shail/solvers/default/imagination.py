@@ -45,13 +45,13 @@ class Imagination:
                 else None
             )
             actions = distribution.sample(outputs, noise)
+            efforts[lanes] += survey.efforts(inputs, actions)
             step = self._dynamics.step(inputs, actions)
             inputs = step.inputs.clip(self._centre - self._reach, self._centre + self._reach)
             strays = survey.tuning.stray_risk * (np.abs(inputs - step.inputs) > 1e-9).any(axis=1)
             ending = step.last_rewards + left * survey.endings.rate
             going = step.rewards + strays * (left * min(self._worst_step, 0) + self._worst_end)
             totals[lanes] += alive * (step.endings * ending + (1 - step.endings) * going)
-            efforts[lanes] += distribution.efforts(actions)
             lengths[lanes] += 1
             alive *= (1 - step.endings) * (1 - strays)
             kept = alive > 0.01

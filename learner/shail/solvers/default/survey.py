@@ -12,8 +12,9 @@ from shail.simulation.replay import Episode, Transitions
 from shail.solvers.default.admissible import Admissible
 from shail.solvers.default.dynamics import MOST_DECISIONS, Dynamics
 from shail.solvers.default.endings import EarlyEndings
+from shail.solvers.default.familiarity import Familiarity
 from shail.solvers.default.tuning import Tuning
-from shail_protocol.episodes import Floats, Seeds
+from shail_protocol.episodes import Actions, Floats, Seeds
 
 RANDOM_SPREAD = 2.0
 """Of the numbers in random play, in standard units."""
@@ -110,8 +111,19 @@ class Survey:
 
     def value(self, episode: Episode) -> float:
         """Its return, less what it is charged for failing and for efforts beyond the teacher's."""
-        effort = self.problem.distribution.efforts(episode.actions).mean()
-        return float(self.endings.value(episode) - self.price_of(effort))
+        return float(self.endings.value(episode) - self.price_of(self.effort(episode)))
+
+    def effort(self, episode: Episode) -> float:
+        return float(self.efforts(episode.inputs[:-1], episode.actions).mean())
+
+    def efforts(self, inputs: Floats, actions: Actions) -> Floats:
+        """The teacher's is 1, and so is any in a state unlike all that were shown."""
+        efforts = self.problem.distribution.efforts(actions)
+        return np.where(self._familiar(inputs), efforts, 1) if efforts.any() else efforts
+
+    @cached_property
+    def _familiar(self) -> Familiarity:
+        return Familiarity.of(self.problem.baseline.examples.inputs)
 
     def price_of(self, efforts: Any) -> Any:
         """It is small, and so decides only where the shaping reward is all but silent."""

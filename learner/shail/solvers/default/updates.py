@@ -21,6 +21,7 @@ from shail.fitting.networks import (
     optimiser_state,
 )
 from shail.policies.distributions import Distribution
+from shail.solvers.default.familiarity import Familiarity
 
 TARGET_RATE, DUAL_RATE = 0.04, 0.04
 SMOOTHING = 0.15
@@ -44,6 +45,8 @@ class Batch(NamedTuple):
 
 class Aims(NamedTuple):
     distribution: Distribution
+    familiar: Familiarity
+    """Elsewhere the pull is at its least."""
     usual_action: Any
     """The teacher's mean action, encoded."""
     most_loss: Any
@@ -140,10 +143,12 @@ def actor_loss(
     overshoot = distribution.kl(outputs, fixed).mean()
     misfit = cloning_loss(actor, pairs, distribution)
     floor, pull = jnp.exp(learner.log_multipliers)
-    loss = floor * misfit + pull * distribution.kl(outputs, habits).mean() + overshoot - gain
+    is_familiar = aims.familiar(batch.inputs)
+    straying = jnp.where(is_familiar, pull, aims.pull[0]) * distribution.kl(outputs, habits)
+    loss = floor * misfit + straying.mean() + overshoot - gain
 
     taken = distribution.mean(fixed)
-    beyond = (jnp.abs(taken) > aims.used).any(axis=-1).mean()
+    beyond = (is_familiar & (jnp.abs(taken) > aims.used).any(axis=-1)).mean()
     return loss, (misfit, beyond, jnp.abs(slopes).mean())
 
 
