@@ -171,7 +171,7 @@ class Problem:
         weights: Candidate | Policy,
         seeds: Seeds,
         sample: bool | None = None,
-        spread: float | None = None,
+        spread: float | Floats | None = None,
         limit: int | None = None,
     ) -> list[Episode]:
         """An episode for each seed, and for each policy in turn if `weights` is a stack.

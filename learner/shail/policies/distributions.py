@@ -140,7 +140,7 @@ class Distribution:
         # A range far wider than the teacher uses is no bound to speak of.
         usual = np.maximum(np.abs(numbers).max(axis=0), 1)
         span = np.where(high - low < 1000 * usual, high - low, 0)
-        shares = np.maximum(LEAST_SCALE[0], LEAST_SCALE[1] / _independent(numbers) ** 0.25)
+        shares = np.maximum(LEAST_SCALE[0], LEAST_SCALE[1] / np.sqrt(_independent(numbers)))
         scale = np.maximum(deviation, shares * span)
         scale = np.where(scale > 1e-12, scale, usual)
         return cls(gated_space(space, gates), centre, scale, np.ones(len(centre)), gates)
@@ -257,10 +257,10 @@ class Distribution:
         total = sum(factor.agreement(outputs, actions) for factor in self._factors)
         return np.asarray(total / len(self.space.parts))
 
-    def sample(self, outputs: Floats, noise: Floats | None, spread: float = 0) -> Actions:
-        """With no `noise`, the likeliest action. A `spread` stands in for the fitted ones."""
+    def sample(self, outputs: Floats, noise: Floats | None, spreads: Floats | None = None) -> Actions:
+        """With no `noise`, the likeliest action. `spreads` stand in for the fitted ones."""
         offsets, factors = self.units
-        spreads = (spread or self.spreads) * self.scale
+        spreads = (self.spreads if spreads is None else spreads) * self.scale
         codes = choose(self.space, outputs * factors + offsets, None, noise, spreads)
         return plain_codes(np.asarray(codes), self.gates)
 

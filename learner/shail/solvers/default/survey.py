@@ -7,6 +7,7 @@ import numpy as np
 
 from shail.fitting.baseline import Candidate
 from shail.fitting.whitening import Whitening
+from shail.policies.distributions import LEAST_SCALE
 from shail.problem import Problem
 from shail.simulation.replay import Episode, Transitions
 from shail.solvers.default.admissible import Admissible
@@ -17,7 +18,7 @@ from shail.solvers.default.tuning import Tuning
 from shail_protocol.episodes import Actions, Floats, Seeds
 
 RANDOM_SPREAD = 2.0
-"""Of the numbers in random play, in standard units."""
+"""The least of the numbers in random play, in standard units."""
 
 SPAN_SHARE = 0.04
 """A feature's scale is at least this share of its declared range."""
@@ -48,11 +49,12 @@ class Survey:
         self._dynamics: Dynamics | None = None
         self._refit_at = 0.0
         random_play: dict[int, Episode] = {}
+        spreads = np.maximum(RANDOM_SPREAD, 2 * self.noise)
         wanted = tuning.survey_share * problem.budget.max_steps
         last_step = problem.budget.steps + int(np.clip(wanted, *tuning.survey_steps))
         while (left := last_step - problem.budget.steps) > 0:
             seeds = problem.fresh_seeds(1)
-            played = problem.play(0 * problem.start, seeds, True, RANDOM_SPREAD, left)
+            played = problem.play(0 * problem.start, seeds, True, spreads, left)
             random_play[int(seeds[0])] = played[0]
         self.endings = EarlyEndings(problem, random_play)
         episodes = list(random_play.values())
@@ -109,6 +111,17 @@ class Survey:
         error = np.hypot(*(some.std(ddof=1) / np.sqrt(len(some)) for some in (earlier, later)))
         return bool(later.mean() - earlier.mean() > max(error, self.tuning.close * self.span))
 
+    @cached_property
+    def noise(self) -> Floats:
+        """The spread of each number that explores, in standard units.
+
+        A teacher seen only in calm moments uses little of a range that the task may need.
+        """
+        numbers = self.problem.distribution.numbers
+        ranges = numbers.high - numbers.low
+        ranges = np.where(ranges < 1.01 / LEAST_SCALE[0], ranges, 0)
+        return np.maximum(self.tuning.noise, self.tuning.range_noise * ranges)
+
     def value(self, episode: Episode) -> float:
         """Its return, less what it is charged for failing and for efforts beyond the teacher's."""
         return float(self.endings.value(episode) - self.price_of(self.effort(episode)))
@@ -149,7 +162,7 @@ class Survey:
             # Only those just played show how long these episodes take.
             count = int(np.clip(left / self.episode_length, 1, 2 + 4 * len(episodes)))
             cut = limit if limit and limit < problem.horizon else None
-            how = {"sample": True, "spread": self.tuning.noise, "limit": cut}
+            how = {"sample": True, "spread": self.noise, "limit": cut}
             episodes += self.play(weights, problem.fresh_seeds(count), **how)
             self.episode_length = float(np.mean([episode.steps for episode in episodes]))
         return episodes

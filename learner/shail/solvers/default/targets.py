@@ -78,7 +78,7 @@ def imagined_targets(
             min(1 / boldness, 1)
         )
         noise = random_noise(distribution.space, rng, (len(inputs),))
-        return distribution.sample(outputs, noise, boldness * survey.tuning.noise)
+        return distribution.sample(outputs, noise, boldness * survey.noise)
 
     starts = starts.copy()
     for share in np.linspace(1, 0, WANDERING + 2)[1:-1]:

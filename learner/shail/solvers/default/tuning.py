@@ -64,7 +64,8 @@ class Tuning:
     exploration: float = 0.2
     """The share of choices that explore."""
     noise: float = 0.5
-    """The spread of numbers that explore, in standard units."""
+    range_noise: float = 0.12
+    """The least spread of numbers that explore: in standard units, and as a share of the range."""
 
     # The learnt model.
     least_trust: float = 0.5
