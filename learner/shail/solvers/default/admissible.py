@@ -40,7 +40,7 @@ class Admissible:
         slack = float(pairs.log_likelihood_of(reference) - floor) / pairs.total
         least = 1.0 if accuracy == 1 else accuracy - ACCURACY_SLACK
         least -= max(round(slack - USUAL_SLACK, 4), 0)
-        return cls(pairs, floor + _ROUNDING * pairs.total, least)
+        return cls(pairs, floor + _ROUNDING * pairs.total, least, min(100 / pairs.total, 1))
 
     def whitened(self, whitening: Whitening) -> Self:
         return replace(self, pairs=whitening.pairs(self.pairs))
@@ -97,10 +97,14 @@ class Admissible:
             )
             if self.contains(weights):
                 self.pull = pull
-                return weights
+                # A pull that is stronger than it need be has a wide fit learn its pairs by heart.
+                return weights if self.least_accuracy == 1 else self._first_between(target, weights)
             pull *= 4
-        for share in 0.5 ** np.arange(10, 0, -1):
-            if self.contains(blend := (1 - share) * weights + share * member):
+        return self._first_between(weights, member)
+
+    def _first_between(self, outside: Floats, member: Floats) -> Floats:
+        for share in 0.5 ** np.arange(7, 0, -0.5):
+            if self.contains(blend := (1 - share) * outside + share * member):
                 return np.asarray(blend)
         return member
 
