@@ -5,6 +5,7 @@ are (..., outputs). What a gradient may pass through serves NumPy and JAX alike.
 """
 
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -65,6 +66,44 @@ class Categorical(NamedTuple):
 
     def agreement(self, outputs: Floats, actions: Floats) -> Any:
         return outputs[..., self.outputs].argmax(-1) == actions[..., self.outputs].argmax(-1)
+
+
+class Categoricals(NamedTuple):
+    """Neighbouring parts with equally many choices, as one more axis.
+
+    JAX would otherwise compile code for each part.
+    """
+
+    outputs: slice
+    size: int
+
+    def log_prob(self, outputs: Any, actions: Any) -> Any:
+        return _EACH.log_prob(*self._split(outputs, actions)).sum(axis=-1)
+
+    def mean(self, outputs: Any) -> Any:
+        return self._joined(_EACH.mean(*self._split(outputs)))
+
+    def score(self, outputs: Floats, actions: Floats) -> Any:
+        return self._joined(_EACH.score(*self._split(outputs, actions)))
+
+    def fisher_product(self, outputs: Floats, changes: Floats) -> Any:
+        return self._joined(_EACH.fisher_product(*self._split(outputs, changes)))
+
+    def kl(self, outputs: Any, others: Any) -> Any:
+        return _EACH.kl(*self._split(outputs, others)).sum(axis=-1)
+
+    def agreement(self, outputs: Floats, actions: Floats) -> Any:
+        return _EACH.agreement(*self._split(outputs, actions)).sum(axis=-1)
+
+    def _split(self, *arrays: Any) -> list[Any]:
+        shape = (self.outputs.stop - self.outputs.start) // self.size, self.size
+        return [array[..., self.outputs].reshape(*array.shape[:-1], *shape) for array in arrays]
+
+    def _joined(self, array: Any) -> Any:
+        return array.reshape(*array.shape[:-2], self.outputs.stop - self.outputs.start)
+
+
+_EACH = Categorical(slice(None))
 
 
 class CensoredGaussians(NamedTuple):
@@ -158,8 +197,17 @@ class Distribution:
         return CensoredGaussians(slice(self.space.logits, None), low, high, self.spreads, shut_by)
 
     @property
-    def _factors(self) -> list[Categorical | CensoredGaussians]:
-        return [*self.choices, *([self.numbers] if len(self.space.numbers) else [])]
+    def _factors(self) -> list[Categorical | Categoricals | CensoredGaussians]:
+        choices = self.choices
+        if len(choices) > 1:
+            choices = [Categoricals(logits, size) for logits, size in self._runs]
+        return [*choices, *([self.numbers] if len(self.space.numbers) else [])]
+
+    @property
+    def _runs(self) -> list[tuple[slice, int]]:
+        """The logits of each run of parts with equally many choices, and that number."""
+        runs = groupby(self.space.choices.values(), lambda logits: logits.stop - logits.start)
+        return [(slice(first.start, [first, *rest][-1].stop), n) for n, (first, *rest) in runs]
 
     def only(self, parts: list[int]) -> Self:
         """Of one part that has choices, or of some numbers without their gates."""
@@ -204,8 +252,10 @@ class Distribution:
 
     def centred(self, weights: Any) -> Any:
         """Weights (..., outputs, inputs) that act alike, with each choice's logits summing to 0."""
-        blocks = [weights[..., logits, :] for logits in self.space.choices.values()]
+        *stack, _, inputs = weights.shape
+        blocks = [weights[..., run, :].reshape(*stack, -1, n, inputs) for run, n in self._runs]
         blocks = [block - block.mean(axis=-2, keepdims=True) for block in blocks]
+        blocks = [block.reshape(*stack, -1, inputs) for block in blocks]
         xp = weights.__array_namespace__()
         return xp.concat([*blocks, weights[..., self.space.logits :, :]], axis=-2)
 

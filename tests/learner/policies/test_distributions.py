@@ -57,6 +57,32 @@ def test_the_score_and_the_fisher_product_match_central_differences(seed):
     np.testing.assert_allclose(MIXED.fisher_product(outputs, change), turn / 2e-6, atol=1e-6)
 
 
+def test_many_parts_act_as_each_does_alone():
+    parts = (ActionPart(f"part{at}", choices=tuple("abc"[:n])) for at, n in enumerate([3, 3, 2, 3]))
+    rng = np.random.default_rng(0)
+    codes = rng.integers(2, size=(5, 4))
+    whole = Distribution.of(ActionSpace(tuple(parts)), codes)
+    outputs, others = rng.normal(size=(2, 2, 5, 11))
+    actions = whole.encode(codes)
+
+    def each(method, *arguments):
+        return [getattr(part, method)(outputs, *arguments) for part in whole.choices]
+
+    pairs = [
+        (whole.log_prob(outputs, actions), sum(each("log_prob", actions))),
+        (whole.kl(outputs, others), sum(each("kl", others))),
+        (whole.agreement(outputs, actions), np.mean(each("agreement", actions), axis=0)),
+        (whole.mean(outputs), np.concat(each("mean"), axis=-1)),
+        (whole.score(outputs, actions), np.concat(each("score", actions), axis=-1)),
+        (whole.fisher_product(outputs, others), np.concat(each("fisher_product", others), axis=-1)),
+    ]
+    for together, alone in pairs:
+        np.testing.assert_allclose(together, alone)
+    centred = whole.centred(outputs.swapaxes(1, 2)).swapaxes(1, 2)
+    np.testing.assert_allclose(whole.mean(centred), whole.mean(outputs))
+    np.testing.assert_allclose(np.add.reduceat(centred, [0, 3, 6, 8], axis=-1), 0, atol=1e-12)
+
+
 def test_the_divergence_of_choices_is_scipys():
     ours, theirs = np.array([[1.0, 0, -2, 0, 0], [0, 3, 1, 0, 0]])
     assert MIXED.kl(ours, theirs) == pytest.approx(entropy(softmax(ours[:3]), softmax(theirs[:3])))
