@@ -93,4 +93,7 @@ ROWS = {
     "cluttered-cartpole": Row(
         OURS + "ClutteredCartPole-v0", seeing(teachers.cartpole), 50, "reward", 20_000, None
     ),
+    "long-climb": Row(
+        "MountainCarContinuous-v0", seeing(teachers.climber), 20, "reward", 20_000, None
+    ),
 }

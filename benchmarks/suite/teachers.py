@@ -24,6 +24,11 @@ def mountain_car(state: Floats) -> int:
     return 2 * int(state[1] >= 0)
 
 
+def climber(state: Floats) -> Floats:
+    """Pushes the way that the car rolls, at half its power."""
+    return np.array([0.5 if state[1] >= 0 else -0.5], np.float32)
+
+
 def pendulum(state: Floats) -> Floats:
     """Swings up to the energy of standing, and balances from there."""
     height, side, spin = state[:3]

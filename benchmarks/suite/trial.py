@@ -89,7 +89,9 @@ def _demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstr
         return sim.demonstrate(row.pairs, row.teacher or None, seed)
     if row.teacher is None:
         return Workplace(row.environment).demonstrations(sim, row.pairs, seed)
-    observations, actions, episodes, *_ = map(list, zip(*demonstrated_steps(row, seed), strict=True))
+    observations, actions, episodes, *_ = map(
+        list, zip(*demonstrated_steps(row, seed), strict=True)
+    )
     return shail.Demonstrations(observations, actions, episodes, sim=sim)
 
 

@@ -307,7 +307,9 @@ class Distribution:
         total = sum(factor.agreement(outputs, actions) for factor in self._factors)
         return np.asarray(total / len(self.space.parts))
 
-    def sample(self, outputs: Floats, noise: Floats | None, spreads: Floats | None = None) -> Actions:
+    def sample(
+        self, outputs: Floats, noise: Floats | None, spreads: Floats | None = None
+    ) -> Actions:
         """With no `noise`, the likeliest action. `spreads` stand in for the fitted ones."""
         offsets, factors = self.units
         spreads = (self.spreads if spreads is None else spreads) * self.scale

@@ -14,7 +14,7 @@ from shail.simulation.replay import Episode, Replay, Transitions
 from shail.solvers.default.contest import Contest
 from shail.solvers.default.imagination import Imagination
 from shail.solvers.default.solver import solve
-from shail.solvers.default.targets import real_targets
+from shail.solvers.default.targets import real_targets, spans_of
 from shail.solvers.default.tuning import DEFAULT
 
 NEVER, ALWAYS = np.array([[0, 1.0], [0, 0]]), np.array([[0, 0], [0, 1.0]])
@@ -56,7 +56,15 @@ def test_a_critics_targets_stop_at_an_ending_and_look_past_a_cut():
     steps = Transitions.of([episode([1.0, 2, 4], True), episode([8.0, 16], False)])
     with surveyed("toys:lottery", toys.UNDECIDED, 2) as survey:
         pairs = survey.problem.pairs_of(steps)
-    batch = real_targets(steps, pairs, lambda inputs: inputs, 2, 0.5, np.random.default_rng(0))
+    assert spans_of(steps, np.array([False, True, False, True, True]), 3).tolist() == [
+        2,
+        1,
+        1,
+        2,
+        1,
+    ]
+    spans = spans_of(steps, np.ones(5, bool), 2)
+    batch = real_targets(steps, pairs, lambda inputs: inputs, spans, 0.5, np.random.default_rng(0))
     assert batch.returns.tolist() == [2, 4, 4, 16, 16]
     assert batch.discounts.tolist() == [0.25, 0, 0, 0.25, 0.5]
     assert batch.reached.ravel().tolist() == [2, 3, 3, 2, 2]
@@ -76,11 +84,11 @@ def test_a_contest_sees_a_gain_through_shared_luck_and_then_retires_its_seeds():
     with surveyed("toys:lottery", toys.UNDECIDED, 2) as survey:
         survey.problem.budget.spend(2000)
         contest = Contest(survey, NEVER)
-        assert contest.challenge(2 * NEVER, wins_ties=False) == 0
+        assert contest.challenge(2 * NEVER, "a search") == 0
         assert contest.champion is contest.start
-        assert contest.challenge(ALWAYS, wins_ties=False) == pytest.approx(1, abs=0.4)
+        assert contest.challenge(ALWAYS, "a search") == pytest.approx(1, abs=0.4)
         won_on = set(contest.champion.episodes)
-        assert contest.challenge(NEVER, wins_ties=True) == 0
+        assert contest.challenge(NEVER, "a search") == 0
         assert contest.champion.weights is ALWAYS
         assert won_on.isdisjoint(contest.seeds(50))
 
@@ -121,7 +129,7 @@ def test_the_actor_critic_alone_nears_the_best_policy_that_the_floor_allows():
     )
     with small_mdp.served(masked=True) as (sim, _), pytest.MonkeyPatch.context() as patch:
         patch.setitem(shail.solvers.METHODS, "shail", lambda problem: solve(problem, tuning))
-        run = shail.train(sim, demos, max_steps=1200, updates_per_step=3, eval_episodes=0)
+        run = shail.train(sim, demos, max_steps=1200, updates_per_step=1.5, eval_episodes=0)
 
     def value(actions):
         values = np.zeros(3)

@@ -27,7 +27,7 @@ class ActorCriticSearch:
     def _spare_steps(self) -> float:
         """Those that leave room for a last contest."""
         survey = self._contest.survey
-        budget, share = survey.problem.budget, survey.tuning.contest_share / 2
+        budget, share = survey.problem.budget, survey.tuning.contest_share[0] / 2
         if not survey.has_limit:
             return inf
         return budget.left - max(share * budget.max_steps, self._contest.champion.length)

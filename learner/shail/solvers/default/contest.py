@@ -73,10 +73,8 @@ class Contest:
     @property
     def allowance(self) -> float:
         """The steps that one contest may cost."""
-        budget = self._problem.budget
-        if self.survey.steps_are_free:
-            return np.inf
-        return min(self._tuning.contest_share * budget.steps, budget.left)
+        budget, (dear, free) = self._problem.budget, self._tuning.contest_share
+        return min((free if self.survey.steps_are_free else dear) * budget.steps, budget.left)
 
     def seeds(self, count: int) -> list[int]:
         self._seeds += self._problem.fresh_seeds(max(count - len(self._seeds), 0)).tolist()

@@ -34,11 +34,9 @@ def solve(problem: Problem, tuning: Tuning = DEFAULT) -> Generator[Found, None, 
         if record.search.cost == inf:
             return "no_gain" if survey.is_flat else "max_steps"
         before, was_flat = budget.steps, survey.is_flat
-        gap = survey.highest - contest.champion.returns().mean()
         proposal = record.search.propose()
         gain = 0.0 if proposal is None else contest.challenge(proposal, record.search)
-        is_headway = gain > max(tuning.headway * gap, tuning.negligible * survey.span)
-        has_gained = is_headway or (was_flat and not survey.is_flat)
+        has_gained = gain > tuning.headway * survey.span or (was_flat and not survey.is_flat)
         turns.note(record, budget.steps - before, has_gained)
         log.debug("%d steps: %s gained %.4g", budget.steps, type(record.search).__name__, gain)
         yield contest.found

@@ -22,7 +22,9 @@ def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> boo
     if budget.steps - gained_at > patience and turns.all_have_tried and not survey.is_improving:
         return True
     # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
-    settles = not (has_gained or survey.has_limit) and np.median(champion.returns()) < survey.ceiling
+    settles = (
+        not (has_gained or survey.has_limit) and np.median(champion.returns()) < survey.ceiling
+    )
     return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
 
 

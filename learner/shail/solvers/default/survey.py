@@ -109,7 +109,8 @@ class Survey:
         if min(len(earlier), len(later)) < 2:
             return False
         error = np.hypot(*(some.std(ddof=1) / np.sqrt(len(some)) for some in (earlier, later)))
-        return bool(later.mean() - earlier.mean() > max(error, self.tuning.close * self.span))
+        least = max(self.tuning.final_z * error, self.tuning.headway * self.span)
+        return bool(later.mean() - earlier.mean() > least)
 
     @cached_property
     def noise(self) -> Floats:

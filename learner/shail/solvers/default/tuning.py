@@ -17,17 +17,18 @@ class Tuning:
     most_episodes: int = 64
     short_episode: int = 50
     """Episodes with fewer steps are cheap and noisy, so a round has more of them."""
-    contest_share: float = 0.2
-    """Of the steps so far: what one contest may cost, beyond its first round."""
+    contest_share: tuple[float, float] = (0.2, 1.0)
+    """Of the steps so far: what one contest may cost, beyond its first round. The second is
+    for steps that are cheap and have no limit."""
     early_z: float = 3.0
     final_z: float = 1.3
     """The standard errors that a gain must clear in the first round, and in the last."""
     short_z: float = 1.0
     """And in a last round that the limit on steps has brought forward."""
-    headway: float = 0.05
-    """A gain counts as headway if it closes this share of the gap to the best return seen."""
+    headway: float = 0.03
+    """As a share of the span of returns: a gain that is worth going on for."""
     negligible: float = 0.01
-    """As a share of the span of returns: a gain that is not worth confirming."""
+    """And one that is not worth confirming."""
     model_episodes: float = 2.0
     """What the opinion of a trusted model is worth."""
     veto: float = 0.05
@@ -38,7 +39,7 @@ class Tuning:
     # Stopping.
     idle_episodes: int = 25
     """Training ends after so many episodes with no gain, or as many steps as came before them."""
-    least_patience: int = 5000
+    least_patience: int = 4000
     flat_patience: int = 8
     """While no episode has done better than another, patience is so many times as long."""
     most_turns: int = 100

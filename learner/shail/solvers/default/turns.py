@@ -42,7 +42,9 @@ class Turns:
         """Of those whose turn fits the limit, if any does."""
         left = self._survey.problem.budget.left
         return min(
-            self._records, key=lambda each: (each.search.cost > left, self._wait(each)), default=None
+            self._records,
+            key=lambda each: (each.search.cost > left, self._wait(each)),
+            default=None,
         )
 
     def note(self, record: Record, steps: int, has_gained: bool) -> None:
