@@ -8,9 +8,12 @@ Each outcome is kept as soon as it is known, so the same command carries on wher
 import argparse
 import json
 import logging
+from collections.abc import Iterable
 from concurrent.futures import ProcessPoolExecutor, as_completed
+from math import lcm
 from multiprocessing import get_context
 from pathlib import Path
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -25,17 +28,19 @@ REPORT_SEEDS = range(100, 110)
 """The solver was tuned on seeds below these."""
 
 
-def outcomes_of(trials: list[Trial], store: Path, jobs: int, trace: bool) -> list[Outcome]:
+def kept(store: Path) -> list[Outcome]:
     store.parent.mkdir(parents=True, exist_ok=True)
     store.touch()
-    known = msgspec.json.Decoder(Outcome).decode_lines(store.read_bytes())
-    missing = [trial for trial in trials if all(trial != outcome.trial for outcome in known)]
+    return msgspec.json.Decoder(Outcome).decode_lines(store.read_bytes())
+
+
+def run_missing(trials: list[Trial], store: Path, jobs: int, trace: bool) -> None:
+    known = [outcome.trial for outcome in kept(store)]
+    missing = [trial for trial in trials if trial not in known]
     with ProcessPoolExecutor(jobs, get_context("spawn"), _log_turns, (trace,)) as pool:
         for done in as_completed([pool.submit(run_trial, trial) for trial in missing]):
-            known.append(done.result())
             with store.open("ab") as file:
-                file.write(msgspec.json.encode(known[-1]) + b"\n")
-    return [next(outcome for outcome in known if outcome.trial == trial) for trial in trials]
+                file.write(msgspec.json.encode(done.result()) + b"\n")
 
 
 def print_table(by_row: dict[str, list[Outcome]]) -> None:
@@ -58,11 +63,18 @@ def print_table(by_row: dict[str, list[Outcome]]) -> None:
 
 
 def interquartile_mean(rows: list[list[float]]) -> tuple[float, float, float]:
-    """Over all trials, with an interval from resampling each row's (Agarwal et al. 2021)."""
-    rng = np.random.default_rng(0)
-    resampled = np.hstack([rng.choice(row, (2000, len(row))) for row in rows])
+    """Over all trials, with an interval from resampling each row's (Agarwal et al. 2021).
+
+    Each row counts alike, however many seeds it has.
+    """
+    rng, count = np.random.default_rng(0), lcm(*map(len, rows))
+
+    def pooled(rows: Iterable[Any]) -> Any:
+        return np.concat([np.repeat(row, count // np.shape(row)[-1], -1) for row in rows], axis=-1)
+
+    resampled = pooled(rng.choice(row, (2000, len(row))) for row in rows)
     low, high = np.quantile(trim_mean(resampled, 0.25, axis=1), [0.025, 0.975])
-    return float(trim_mean(np.concatenate(rows), 0.25)), float(low), float(high)
+    return float(trim_mean(pooled(rows), 0.25)), float(low), float(high)
 
 
 def _log_turns(wanted: bool) -> None:
@@ -76,6 +88,7 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
     parser.add_argument("--max-steps", type=int, help="in place of each row's own; 0 for no limit")
     parser.add_argument("--tuning", type=json.loads, default={}, help="changes, as a JSON object")
+    parser.add_argument("--kept", action="store_true", help="train nothing, and show what is kept")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--trace", action="store_true", help="show each turn of the solver")
     parser.add_argument(
@@ -89,8 +102,11 @@ def main() -> None:
     trials = [
         Trial(n, seed, limit, flags.tuning) for seed in flags.seeds for n, limit in limits.items()
     ]
-    outcomes = outcomes_of(trials, flags.store, flags.jobs, flags.trace)
-    print_table({name: [o for o in outcomes if o.trial.row == name] for name in limits})
+    if not flags.kept:
+        run_missing(trials, flags.store, flags.jobs, flags.trace)
+    outcomes = [outcome for outcome in kept(flags.store) if outcome.trial in trials]
+    by_row = {name: [o for o in outcomes if o.trial.row == name] for name in limits}
+    print_table({name: row for name, row in by_row.items() if row})
 
 
 if __name__ == "__main__":

@@ -27,7 +27,7 @@ ILLEGAL = -1e30
 
 LEAST_SCALE = 0.05, 0.2
 """A number's standard unit is at least this share of its range: where the pairs show many
-independent values of it, and where they show just one, as a short stretch of a slow process does."""
+independent values of it, and where they show one, as a short stretch of a slow process does."""
 
 
 class Categorical(NamedTuple):

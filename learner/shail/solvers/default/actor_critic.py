@@ -32,7 +32,7 @@ LEAST_PLAY = 100
 """Steps between two bouts of learning."""
 
 LONGEST_EPISODE = 3
-"""As a multiple of the foresight. An explorer that takes so much longer than the teacher is stuck."""
+"""As a multiple of the foresight. An explorer so much slower than the teacher is stuck."""
 
 
 class ActorCritic:

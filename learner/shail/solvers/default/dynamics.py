@@ -41,7 +41,10 @@ UNSWAYED = 0.1
 wanders by itself cannot be predicted, and need not be."""
 
 JITTER = 0.03
-"""As a share of a usual step: how far off its course the steadied model learns to find its way back."""
+"""As a share of a usual step: from how far off its course a steadied model finds its way back."""
+
+WORTH_STEADYING = 0.5
+"""The trust below which no model will be used for many steps."""
 
 RETRACED, RETRACED_STEPS = 100, 20
 """Of the replay's stretches, along which two models are compared."""
@@ -93,7 +96,7 @@ class Dynamics:
     episode_trust: float
     """As `trust`, but counting every step, as whole episodes need."""
 
-    def __init__(self, problem: Problem, steps: Transitions, least_trust: float) -> None:
+    def __init__(self, problem: Problem, steps: Transitions) -> None:
         self._problem, self._size = problem, len(problem.acting.encoding.sources)
         inputs, reached = steps.inputs[steps.before], steps.inputs[steps.before + 1]
         causes, changes = self._causes(inputs, steps.actions), (reached - inputs)[:, : self._size]
@@ -118,12 +121,13 @@ class Dynamics:
         sway = np.abs(self._expand(others) @ moves - predicted[: len(inputs)]).mean(axis=0)
         matters = (changes.std(axis=0) > 0) * (sway / sizes).clip(UNSWAYED, 1)
         matters /= matters.sum() or 1
-        missed = ((predicted - changes) ** 2).mean(axis=0) / (changes.var(axis=0) + 1e-30)
+        missed = (predicted - changes) ** 2 / (len(changes) * changes.var(axis=0) + 1e-30)
+        in_all, when_unusual = (np.minimum(m.sum(axis=0), 1) for m in (missed, missed[~is_usual]))
         self.trust = float(is_usual.mean() * matters @ (1 - np.minimum(errors / sizes, 1) ** 2))
-        self.episode_trust = min(self.trust, float(matters @ (1 - np.minimum(missed, 1))))
+        self.episode_trust = min(self.trust, float(matters @ (1 - in_all)), 1 - when_unusual.mean())
         self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
 
-        if self.trust > least_trust:
+        if self.trust > WORTH_STEADYING:
             rivals = moves, self._steadied(causes[rows], changes[rows])
             moves = min(rivals, key=lambda moves: self._drift(moves, steps))
 

@@ -21,6 +21,6 @@ class Familiarity(NamedTuple):
         return cls(*standardisation(shown))
 
     def __call__(self, inputs: Any) -> Any:
-        """For each state, whether it is anything like those shown. It serves NumPy and JAX alike."""
+        """For each state, whether it is anything like those shown. For NumPy and JAX alike."""
         squares = ((inputs - self.mean) / self.scale) ** 2
         return squares.reshape(len(inputs), -1).mean(axis=1) < FAR**2

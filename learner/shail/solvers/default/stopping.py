@@ -9,6 +9,8 @@ CLOSED = 0.6
 """The share of the gap from the start to the ceiling that a champion near it must have closed.
 One ruinous penalty makes every gap look small."""
 
+UNRIVALLED = 0.8
+
 
 def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> bool:
     """`has_gained` is of the last turn."""
@@ -19,7 +21,8 @@ def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> boo
     if survey.has_limit or (champion is contest.start and not survey.is_flat):
         patience = np.clip(budget.max_steps, patience, 4 * patience)
     patience *= tuning.flat_patience if survey.is_flat else 1
-    if budget.steps - gained_at > patience and turns.all_have_tried and not survey.is_improving:
+    is_idle = budget.steps - gained_at > patience and not survey.is_improving
+    if is_idle and (turns.all_have_tried or _is_unrivalled(contest)):
         return True
     # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
     settles = (
@@ -28,20 +31,26 @@ def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> boo
     return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
 
 
+def _is_unrivalled(contest: Contest) -> bool:
+    """Whether the mean return has come most of the way from the start to the best episode seen."""
+    first, now = (entrant.returns().mean() for entrant in (contest.start, contest.champion))
+    return bool(now - first > UNRIVALLED * (contest.survey.highest - first))
+
+
 def _is_near_ceiling(contest: Contest, share: float) -> bool:
     """A ceiling below 0 is none, since a shorter episode would earn more. And if every reward so
     far was 0, the first may be yet to be found."""
     survey, champion = contest.survey, contest.champion
     if survey.ceiling < 0 or not survey.span:
         return False
+    span = max(survey.highest, 0) - min(survey.lowest, 0)
+
+    def is_near() -> bool:
+        most = min(share * span, (1 - CLOSED) * (survey.ceiling - contest.start.returns().mean()))
+        return bool(survey.ceiling - champion.returns().mean() <= most + 1e-9 * span)
+
     for count in contest.rounds(champion.length)[1:5]:
-        if not _is_near(contest, survey.ceiling, share):
+        if not is_near():
             return False
         champion.returns(contest.seeds(count))
-    return _is_near(contest, survey.ceiling, share)
-
-
-def _is_near(contest: Contest, goal: float, share: float) -> bool:
-    span = contest.survey.span
-    most = min(share * span, (1 - CLOSED) * (goal - contest.start.returns().mean()))
-    return bool(goal - contest.champion.returns().mean() <= most + 1e-9 * span)
+    return is_near()

@@ -173,6 +173,7 @@ class Survey:
         """In the model of the simulator, from 0 to 1."""
         has_steps = sum(len(e.rewards) - e.terminated for e in self.problem.replay.latest(100)) > 20
         is_wanted = self.tuning.uses_model and self.problem.updates_per_step != 0
+        is_wanted &= not self.steps_are_free or "linear" not in self.problem.baseline.kinds
         has_model = is_wanted and Dynamics.suits(self.problem) and has_steps
         return self.dynamics().trust if has_model else 0.0
 
@@ -188,7 +189,7 @@ class Survey:
         replay = self.problem.replay
         if self._dynamics is None or replay.added > self._refit_at:
             steps = Transitions.of(replay.latest(MOST_DECISIONS))
-            self._dynamics = Dynamics(self.problem, steps, self.tuning.least_trust)
+            self._dynamics = Dynamics(self.problem, steps)
             is_useless = self._dynamics.trust < self.tuning.least_trust
             self._refit_at = replay.added * (2 if is_useless else 1.2)
         return self._dynamics

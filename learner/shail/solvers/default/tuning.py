@@ -36,6 +36,12 @@ class Tuning:
     effort_price: float = 0.04
     """As a share of the span, for each e-fold by which actions stray further than the teacher's."""
 
+    # Turns.
+    wait: float = 2
+    wait_with_model: float = 6
+    """The steps of a search that is not favoured count so many times. The second holds where the
+    model is trusted for whole episodes."""
+
     # Stopping.
     idle_episodes: int = 25
     """Training ends after so many episodes with no gain, or as many steps as came before them."""
@@ -44,13 +50,11 @@ class Tuning:
     """While no episode has done better than another, patience is so many times as long."""
     most_turns: int = 100
     close: float = 0.015
-    """A gap to the ceiling, as a share of the span, that is not worth the loss of agreement."""
+    """A gap to the ceiling that is not worth the loss of agreement, as a share of all returns."""
     near: float = 0.06
     """And one that is not worth more time, once a turn has gained nothing."""
 
     # Linear searches.
-    direct_wait: tuple[float, float] = (2, 6)
-    """Their steps count so many times in the order of turns: with no trusted model, and with one."""
     few_weights: int = 30
     """Up to so many free weights, a search needs no gradient."""
     population: int = 64

@@ -54,7 +54,7 @@ class Turns:
 
     @property
     def all_have_tried(self) -> bool:
-        """Since they last gained. A model that is trusted has tried on behalf of the direct ones."""
+        """Since they last gained. A trusted model has tried on behalf of the direct ones."""
         return all(
             record.wasted + (0 if record.is_direct else record.search.cost)
             > self._tuning.least_patience / 2
@@ -63,13 +63,17 @@ class Turns:
         )
 
     def _wait(self, record: Record) -> float:
-        """A direct search needs the most steps, so it waits longer unless the champion is its own."""
-        steps = record.wasted + record.search.cost
-        if not record.is_direct or self._contest.champion.author is record.search:
+        """One kind of search is favoured, and so is the champion's author. The rest wait longer.
+
+        Direct searches need more steps, and the others more time. So the direct ones are favoured
+        only where steps have no limit, and there is no model to get more out of them.
+        """
+        survey, tuning, steps = self._survey, self._tuning, record.wasted + record.search.cost
+        favours_direct = not survey.has_limit and survey.trust < tuning.least_trust
+        if record.is_direct == favours_direct or self._contest.champion.author is record.search:
             return steps
-        without_model, with_model = self._tuning.direct_wait
-        factor = with_model if self._survey.can_imagine_episodes else without_model
-        return factor * steps + self.gained_at
+        factor = tuning.wait_with_model if survey.can_imagine_episodes else tuning.wait
+        return factor * (steps + favours_direct * tuning.least_patience) + self.gained_at
 
 
 def _suitable(contest: Contest) -> list[Record]:
