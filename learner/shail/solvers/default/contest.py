@@ -70,6 +70,11 @@ class Contest:
         totals = [episode.rewards.sum() for episode in self.champion.episodes.values()]
         return Found(self.champion.weights, float(np.mean(totals)))
 
+    def has_closed(self, share: float) -> bool:
+        """Whether the champion has come so much of the way from the start to the best episode."""
+        first, now = (entrant.returns().mean() for entrant in (self.start, self.champion))
+        return bool(now - first > share * (self.survey.highest - first))
+
     @property
     def allowance(self) -> float:
         """The steps that one contest may cost."""
@@ -127,9 +132,10 @@ class Contest:
         """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         last_step = budget.steps + self.allowance
-        self._seeds = self._seeds[1:] + self._seeds[:1]  # Lest one easy start decide every time.
-        if self.allowance < 2 * champion.length and not self._seeds:
-            self._seeds = list(champion.episodes)[-1:]  # There are no steps for it to play again.
+        known = [seed for seed in self._seeds if seed in champion.episodes]
+        if self.allowance < 2 * champion.length and not known:
+            known = list(champion.episodes)  # There are no steps for it to play again.
+        self._seeds = known[1:] + known[:1]  # Lest one easy start decide every time.
         gains = self._gains(challenger, 1)
         rounds = self.rounds(max(champion.length, challenger.length))
         for count in rounds:

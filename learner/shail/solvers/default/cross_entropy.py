@@ -83,7 +83,7 @@ def search(
     """
     tuning, rng = contest.survey.tuning, contest.survey.problem.rng
     start, spread = space.member(contest.champion.weights), tuning.narrow
-    has_earned = trusts_start or contest.champion is not contest.start
+    has_earned = trusts_start or contest.has_closed(0.5)
     if not (has_earned and isinstance(contest.champion.weights, np.ndarray)):
         start, spread = space.admissible.project(0 * start, member=start), tuning.wide
     pairs = space.admissible.pairs

@@ -43,8 +43,8 @@ wanders by itself cannot be predicted, and need not be."""
 JITTER = 0.03
 """As a share of a usual step: from how far off its course a steadied model finds its way back."""
 
-WORTH_STEADYING = 0.5
-"""The trust below which no model will be used for many steps."""
+LEAST_TRUST, LEAST_DRIFT = 0.5, 0.05
+"""A model is worth steadying if it is trusted so far, and yet drifts by so many deviations."""
 
 RETRACED, RETRACED_STEPS = 100, 20
 """Of the replay's stretches, along which two models are compared."""
@@ -127,9 +127,9 @@ class Dynamics:
         self.episode_trust = min(self.trust, float(matters @ (1 - in_all)), 1 - when_unusual.mean())
         self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
 
-        if self.trust > WORTH_STEADYING:
-            rivals = moves, self._steadied(causes[rows], changes[rows])
-            moves = min(rivals, key=lambda moves: self._drift(moves, steps))
+        if self.trust > LEAST_TRUST and (drift := self._drift(moves, steps)) > LEAST_DRIFT:
+            steadied = self._steadied(causes[rows], changes[rows])
+            moves = steadied if self._drift(steadied, steps) < drift else moves
 
         living = ~steps.terminated & is_usual[: len(inputs)]
         earning = features[: len(inputs)][living], steps.rewards[living, None]

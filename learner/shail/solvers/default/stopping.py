@@ -10,6 +10,7 @@ CLOSED = 0.6
 One ruinous penalty makes every gap look small."""
 
 UNRIVALLED = 0.8
+"""Past this share of the way to the best episode, a search that has yet to try is not awaited."""
 
 
 def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> bool:
@@ -22,19 +23,13 @@ def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> boo
         patience = np.clip(budget.max_steps, patience, 4 * patience)
     patience *= tuning.flat_patience if survey.is_flat else 1
     is_idle = budget.steps - gained_at > patience and not survey.is_improving
-    if is_idle and (turns.all_have_tried or _is_unrivalled(contest)):
+    if is_idle and (turns.all_have_tried or contest.has_closed(UNRIVALLED)):
         return True
     # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
     settles = (
         not (has_gained or survey.has_limit) and np.median(champion.returns()) < survey.ceiling
     )
     return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
-
-
-def _is_unrivalled(contest: Contest) -> bool:
-    """Whether the mean return has come most of the way from the start to the best episode seen."""
-    first, now = (entrant.returns().mean() for entrant in (contest.start, contest.champion))
-    return bool(now - first > UNRIVALLED * (contest.survey.highest - first))
 
 
 def _is_near_ceiling(contest: Contest, share: float) -> bool:

@@ -18,8 +18,9 @@ from shail_protocol.episodes import Actions, Flags, Floats, Integers
 type View = Callable[[Floats], Floats]
 """From a policy's inputs to those of the actor and the critics."""
 
-WANDERING = 3
-"""Imagined episodes first stray for up to so many steps, so as to cover more than was played."""
+WANDERING = 8
+"""Imagined episodes first stray for up to so many steps, so as to cover more than was played.
+Each keeps one draw of its noise all the way, since fresh draws would cancel out."""
 
 
 def spans_of(steps: Transitions, agrees: Flags, lookahead: int) -> Integers:
@@ -73,24 +74,25 @@ def imagined_targets(
     low, high = starts.min(axis=0), starts.max(axis=0)
     low, high = low - (high - low) / 4, high + (high - low) / 4
 
-    def act(inputs: Floats, boldness: float) -> Actions:
-        outputs = actor(view(inputs).astype(np.float32)) * distribution.on_logits(
-            min(1 / boldness, 1)
-        )
-        noise = random_noise(distribution.space, rng, (len(inputs),))
-        return distribution.sample(outputs, noise, boldness * survey.noise)
+    def draw() -> Floats:
+        return random_noise(distribution.space, rng, (len(starts),))
 
-    starts = starts.copy()
-    for share in np.linspace(1, 0, WANDERING + 2)[1:-1]:
+    def act(inputs: Floats, boldness: float, noise: Floats) -> Actions:
+        softening = distribution.on_logits(min(1 / boldness, 1))
+        outputs = actor(view(inputs).astype(np.float32)) * softening
+        return distribution.sample(outputs, noise[: len(inputs)], boldness * survey.noise)
+
+    starts, bent = starts.copy(), draw()
+    for share in np.linspace(1, 0, WANDERING + 2)[1:-1] ** 1.5:
         some = starts[: int(share * len(starts))]
-        step = dynamics.step(some, act(some, 2))
+        step = dynamics.step(some, act(some, 2, bent))
         np.copyto(some, step.inputs.clip(low, high), where=step.endings[:, None] < 0.5)
 
-    first, inputs = act(starts, 2), starts
+    first, inputs = act(starts, 2, draw()), starts
     returns, discounts = np.zeros(len(starts)), np.ones(len(starts))
     charge = survey.endings.rate * min(1 / (1 - discount), survey.decisions)
     for time in range(survey.tuning.lookahead):
-        step = dynamics.step(inputs, act(inputs, 1 / 3) if time else first)
+        step = dynamics.step(inputs, act(inputs, 1 / 3, draw()) if time else first)
         ending = step.endings * (step.last_rewards + charge)
         returns += discounts * (ending + (1 - step.endings) * step.rewards)
         discounts *= discount * (1 - step.endings)
