@@ -13,7 +13,7 @@ PIN := $(UV) pip compile --quiet --python $(BIN)/python --python-version $(PYTHO
 	--universal --upgrade --no-annotate --custom-compile-command "make constraints"
 export UV_PYTHON_DOWNLOADS := never
 
-.PHONY: run install test lint format proto experts targets suite bench race scaling constraints
+.PHONY: run install test lint format proto experts targets suite ablations bench race scaling constraints
 
 run: $(HAS)-shail  ## Learn to drive from 100 pairs; compare expert, cloning and SHAIL
 	$(BIN)/shail train driving
@@ -48,6 +48,9 @@ targets: $(HAS)-dev  ## Measure the figures in docs/performance.md
 
 suite: $(HAS)-suite  ## Run the suite of tasks; ARGS="--help" shows its options
 	cd benchmarks && ../$(BIN)/python -m suite.run $(ARGS)
+
+ablations: $(HAS)-suite  ## Run the suite without each part of the solver in turn
+	cd benchmarks && ../$(BIN)/python -m suite.ablations $(ARGS)
 
 bench: $(HAS)-dev $(HAS)-suite $(PEERS)  ## Time shail beside its peers; ROWS="play cores" picks rows
 	$(BIN)/python benchmarks/bench.py $(ROWS)

@@ -82,23 +82,33 @@ def _log_turns(wanted: bool) -> None:
     logging.getLogger("shail.solver").setLevel(logging.DEBUG if wanted else logging.INFO)
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+def options(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("rows", nargs="*", choices=ROWS, metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--seeds", type=int, nargs="+", default=REPORT_SEEDS)
     parser.add_argument("--max-steps", type=int, help="in place of each row's own; 0 for no limit")
-    parser.add_argument("--tuning", type=json.loads, default={}, help="changes, as a JSON object")
     parser.add_argument("--kept", action="store_true", help="train nothing, and show what is kept")
     parser.add_argument("--jobs", type=int, default=2)
     parser.add_argument("--trace", action="store_true", help="show each turn of the solver")
     parser.add_argument(
         "--store", type=Path, default=Path(__file__).parents[2] / "runs/suite.jsonl"
     )
-    flags = parser.parse_args()
-    limits = {
+    return parser
+
+
+def limits_of(flags: argparse.Namespace) -> dict[str, int | None]:
+    """For each row that is asked for."""
+    return {
         name: ROWS[name].max_steps if flags.max_steps is None else flags.max_steps or None
         for name in flags.rows or ROWS
     }
+
+
+def main() -> None:
+    parser = options(__doc__)
+    parser.add_argument("--tuning", type=json.loads, default={}, help="changes, as a JSON object")
+    flags = parser.parse_args()
+    limits = limits_of(flags)
     trials = [
         Trial(n, seed, limit, flags.tuning) for seed in flags.seeds for n, limit in limits.items()
     ]

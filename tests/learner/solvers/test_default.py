@@ -11,11 +11,15 @@ import shail
 import small_mdp
 from desk import connected
 from shail.simulation.replay import Episode, Replay, Transitions
+from shail.solvers.default.actor_critic_search import ActorCriticSearch
 from shail.solvers.default.contest import Contest
+from shail.solvers.default.cross_entropy import CrossEntropy
 from shail.solvers.default.imagination import Imagination
+from shail.solvers.default.model_search import ModelSearch
 from shail.solvers.default.solver import solve
 from shail.solvers.default.targets import real_targets, spans_of
 from shail.solvers.default.tuning import DEFAULT
+from shail.solvers.default.turns import Turns
 
 NEVER, ALWAYS = np.array([[0, 1.0], [0, 0]]), np.array([[0, 0], [0, 1.0]])
 
@@ -30,6 +34,58 @@ def test_the_model_finds_linear_dynamics_even_beside_collisions(name, is_whole):
         assert survey.can_imagine_episodes == is_whole
     np.testing.assert_allclose(step.inputs, states @ toys.DRIFT.T + pushes * toys.PUSH, atol=0.01)
     assert not step.endings.any()
+
+
+def test_a_feature_that_wanders_by_itself_costs_the_model_little_trust():
+    with surveyed("gym:toys:Wheel-v0", toys.lazy, 10) as survey:
+        assert survey.trust > 0.85  # It predicts only two features of three.
+
+
+def test_the_model_follows_acrobot_for_twenty_steps():
+    """A plain fit is as good over one step, and strays by more than a deviation over these."""
+
+    def teacher(features, legal):
+        return 2 * (features[:, 5] > 0)
+
+    with surveyed("gym:Acrobot-v1", teacher, 300) as survey:
+        survey.explore(survey.problem.start, 1200)
+        unseen, dynamics = survey.problem.simulator.demonstrate(700, teacher, 5), survey.dynamics()
+    rows = np.flatnonzero(unseen.episodes[:-20] == unseen.episodes[20:])
+    states, actions = unseen.features[rows], unseen.codes(survey.problem.acting.action_space)
+    for time in range(20):
+        states = dynamics.step(states, actions[rows + time]).inputs.clip(-30, 30)
+    errors = np.abs(states - unseen.features[rows + 20]) / unseen.features.std(axis=0)
+    assert np.median(errors.mean(axis=1)) < 0.3
+
+
+def test_a_calm_teacher_neither_narrows_exploring_nor_prices_effort_far_from_its_states():
+    calm = shail.Demonstrations(np.linspace([0, 0], [0.01, 0.01], 9), np.zeros((9, 1)))
+    with surveyed("gym:toys:Slide-v0", calm, 9) as survey:
+        spread = survey.noise * survey.problem.distribution.scale
+        near, far = survey.efforts(np.array([[0.0, 0], [1, 1]]), np.ones((2, 1)))
+    assert spread == pytest.approx(DEFAULT.range_noise * 2)
+    assert (near, far) == pytest.approx((1 / 0.4**2, 1))
+
+
+@pytest.mark.parametrize(
+    ("max_steps", "uses_model", "first", "later"),
+    [
+        (10**4, True, ModelSearch, CrossEntropy),
+        (np.inf, True, ModelSearch, CrossEntropy),
+        (10**4, False, ActorCriticSearch, CrossEntropy),
+        (np.inf, False, CrossEntropy, ActorCriticSearch),
+    ],
+)
+def test_the_favoured_search_goes_first_but_not_for_ever(max_steps, uses_model, first, later):
+    searches = "model", "cross-entropy", "actor-critic"
+    tuning = replace(DEFAULT, uses_model=uses_model, searches=searches)
+    with surveyed("gym:toys:Slide-v0", toys.lazy, 10, None, tuning, max_steps) as survey:
+        turns, order = Turns(Contest(survey, survey.problem.start)), []
+        for _ in range(12):
+            order.append(type((record := turns.next()).search))
+            record.wasted += 4000
+    assert order[0] is first
+    assert later in order
 
 
 def test_an_imagined_episode_earns_what_the_real_one_does():

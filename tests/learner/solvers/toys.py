@@ -43,6 +43,25 @@ def lazy(features, legal):
     return (-0.05 * features[:, :1]).clip(-1, 1)
 
 
+class Wheel(gymnasium.Env):
+    """It shows its angle as a cosine and a sine, beside a feature that wanders by itself."""
+
+    observation_space, action_space = spaces.Box(-9, 9, (3,), float), spaces.Box(-1, 1, (1,), float)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.angle, self.wind = self.np_random.uniform(-3, 3), 0.0
+        return self.seen(), {}
+
+    def step(self, action):
+        self.angle += 0.5 * action[0]
+        self.wind += self.np_random.normal(0, 0.1)
+        return self.seen(), np.cos(self.angle), False, False, {}
+
+    def seen(self):
+        return np.array([np.cos(self.angle), np.sin(self.angle), self.wind])
+
+
 class Ledge(gymnasium.Env):
     """A walk along a ledge, which ends at either edge. Every step costs a little."""
 
@@ -98,6 +117,7 @@ lottery = Simulation(
 
 gymnasium.register("Slide-v0", Slide, max_episode_steps=30)
 gymnasium.register("Wall-v0", Slide, max_episode_steps=30, kwargs={"wall": 0.8})
+gymnasium.register("Wheel-v0", Wheel, max_episode_steps=50)
 gymnasium.register("Ledge-v0", Ledge, max_episode_steps=60)
 
 
