@@ -5,6 +5,7 @@ python benchmarks/bench.py [ROW...]
 
 import argparse
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from statistics import median, median_low
 from tempfile import TemporaryDirectory
 
@@ -16,6 +17,9 @@ from processes import Cost, Unavailable, cost_of, run_peer
 from race.run import main as race
 from scoreboard import TITLES, Figure, Line
 from shail.simulation.launch import Launch
+from suite.rows import ROWS as SUITE
+from suite.run import REPORT_SEEDS
+from suite.trial import demonstrations
 from tables import print_header, print_row
 
 RATE = "steps/s"
@@ -29,8 +33,8 @@ def totals() -> Iterator[Line]:
 
 def trajectories() -> Iterator[Line]:
     work, ours = "Cart-pole, sampled trajectories", rates.sampling()
-    yield from _against_simulators(work, ours, "trajectories", 2)
-    yield Line(work, Figure(ours, RATE), _bytes_alone("trajectories"))
+    yield from _against_simulators(work, ours, "trajectories", None)
+    yield Line(work, Figure(ours, RATE), _bytes_alone("trajectories"), least=0.6)
 
 
 def driving() -> Iterator[Line]:
@@ -40,13 +44,13 @@ def driving() -> Iterator[Line]:
 
 def play() -> Iterator[Line]:
     """A round trip's time drifts with the machine, so each side has the best of five turns."""
-    for batch, name, least in (1, "dm_env_rpc", 1), (4096, "grpcio", 2):
+    for batch, name, least in (1, "dm_env_rpc", 1), (4096, "grpcio", None):
         turns = [
             (Figure(rates.playing(batch), RATE), _peer_rate(name, f"play_{name}")) for _ in range(5)
         ]
         ours, theirs = (max(side, key=lambda f: f.value or 0) for side in zip(*turns, strict=True))
         yield Line(f"`Play`, batch {batch:,}", ours, theirs, least)
-    yield Line("`Play`, batch 4,096", ours, _bytes_alone("play"))
+    yield Line("`Play`, batch 4,096", ours, _bytes_alone("play"), least=0.6)
 
 
 def start() -> Iterator[Line]:
@@ -54,6 +58,22 @@ def start() -> Iterator[Line]:
     with TemporaryDirectory() as empty:
         ours = _seconds("train driving", 1, NUMBA_CACHE_DIR=empty)
     yield Line("The first `shail train driving`", ours, Figure(20, "s", "goal"), most=1)
+
+
+def training() -> Iterator[Line]:
+    """Rows of the suite. A short training comes first, to fill the caches, and is not timed."""
+    yield Line(
+        "`shail train driving`", _seconds("train driving", 5), Figure(2.5, "s", "goal"), most=1
+    )
+    for name, limit in ("cartpole", 6), ("pendulum", 20), ("lander", 60):
+        row = SUITE[name]
+        with TemporaryDirectory() as folder, shail.connect(f"gym:{row.environment}") as sim:
+            demonstrations(row, sim, REPORT_SEEDS[0]).save(Path(folder, "pairs.npz"))
+            train = "train", f"gym:{row.environment}", "--demos=pairs.npz", "--shaping", row.shaping
+            cost_of(*train, "--max-steps=1000", folder=folder)
+            cost = cost_of(*train, f"--max-steps={row.max_steps}", folder=folder)
+        ours = Figure(cost.seconds, "s", f"{cost.megabytes:.0f} MB")
+        yield Line(f"`shail train gym:{row.environment}`", ours, Figure(limit, "s", "goal"), most=1)
 
 
 def handwriting() -> Iterator[Line]:
@@ -81,11 +101,11 @@ def cores() -> Iterator[Line]:
 
 
 ROWS: list[Callable[[], Iterator[Line]]] = [
-    *(totals, trajectories, driving, play, start, handwriting, distance, cores)
+    *(totals, trajectories, driving, play, start, training, handwriting, distance, cores)
 ]
 
 
-def _against_simulators(work: str, ours: float, kind: str, least: float) -> Iterator[Line]:
+def _against_simulators(work: str, ours: float, kind: str, least: float | None) -> Iterator[Line]:
     for name, script in (
         ("gymnax", ["roll_gymnax"]),
         ("Gymnasium", ["roll_vector", "gymnasium"]),

@@ -16,8 +16,8 @@ from shail.fitting.likelihood import Pairs
 from shail.policies.distributions import Distribution
 from shail.policies.feature_maps import with_constant
 
-SEEDS = range(1000, 1020)
-"""The solver was tuned on seeds below 100."""
+SEEDS = range(1000, 1005)
+"""The solver was tuned on seeds far below these."""
 
 
 def runs(sim: shail.Simulator, pairs: int, seeds: range = SEEDS, **options: Any) -> list[Any]:

@@ -51,7 +51,7 @@ def run_trial(trial: Trial) -> Outcome:
     row = ROWS[trial.row]
     solvers.METHODS["shail"] = partial(solve, tuning=replace(Tuning(), **trial.changes))
     sim = _simulator(f"gym:{row.environment}" if callable(row.teacher) else row.environment)
-    demos = _demonstrations(row, sim, trial.seed)
+    demos = demonstrations(row, sim, trial.seed)
     train = partial(shail.train, sim, demos, row.shaping, history=row.history, seed=trial.seed)
     episodes, started = None if isinstance(row.teacher, str) else 0, time.perf_counter()
     run = train(max_steps=trial.max_steps, eval_episodes=episodes, progress=False, **row.flags)
@@ -83,7 +83,7 @@ def _simulator(name: str) -> shail.Simulator:
         return shail.connect(name, timeout=600)
 
 
-def _demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstrations:
+def demonstrations(row: Row, sim: shail.Simulator, seed: int) -> shail.Demonstrations:
     """The first steps of the teacher's episodes."""
     if isinstance(row.teacher, str):
         return sim.demonstrate(row.pairs, row.teacher or None, seed)

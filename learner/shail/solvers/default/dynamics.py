@@ -1,15 +1,9 @@
-"""A model of the simulator, learnt from the replay and from the demonstrations' own steps.
-
-It is ridge regression on a linear term and random Fourier features (Rahimi and Recht 2007). That
-is fitted in milliseconds with no gradient steps, and is exact from a few dozen steps where the
-dynamics are near linear. Held-out steps choose each output's penalty.
-"""
+"""A model of the simulator, learnt from the replay and from the demonstrations' own steps."""
 
 import warnings
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.linalg import cho_factor, cho_solve
 from scipy.special import expit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -17,18 +11,11 @@ from sklearn.linear_model import LogisticRegression
 from shail.fitting.basis import standardisation
 from shail.problem import Problem
 from shail.simulation.replay import Transitions
-from shail_protocol.episodes import Actions, Floats
+from shail.solvers.default.waves import Expansion, regress
+from shail_protocol.episodes import Actions, Flags, Floats
 
 WAVES, ENDING_WAVES = 256, 32
-WAVELENGTHS = 0.7, 1, 1.5
-"""As multiples of the usual distance of a standardised state from the mean."""
-
-MOST_FOR_PRODUCTS, MOST_INPUTS = 20, 200
-PENALTIES = 1e6, 30, 1, 0.03, 1e-3
-"""On all but the linear term. The first leaves that alone."""
-
-BLOCK, HELD_OUT_BLOCKS = 25, 5
-"""One block of steps in so many is held out."""
+MOST_INPUTS = 200
 
 OUTLIER, LEAST_OUTLIER = 4, 0.5
 """A step is left out if missed by so many median errors, and by so much of a usual step."""
@@ -64,30 +51,6 @@ class Step(NamedTuple):
     """The probability that it does."""
 
 
-class _Expansion:
-    """A constant, the standardised values, their products if they are few, and waves of them."""
-
-    def __init__(self, values: Floats, waves: int, rng: np.random.Generator) -> None:
-        self._mean, self._scale = values.mean(axis=0), values.std(axis=0)
-        self._scale[self._scale < 1e-12 * np.abs(self._mean).clip(1e-100)] = np.inf
-        size = values.shape[1]
-        self.linear = 1 + size
-        self._factors = np.triu_indices(size if size <= MOST_FOR_PRODUCTS else 0)
-        lengths = np.sqrt(size) * rng.choice(WAVELENGTHS, waves)
-        slopes = rng.normal(size=(waves, size)) / lengths[:, None]
-        self._waves = np.column_stack([rng.uniform(0, 2 * np.pi, waves), slopes]).astype(np.float32)
-        self._width = self.linear + len(self._factors[0]) + waves
-
-    def __call__(self, values: Floats) -> Any:
-        found = np.empty((self._width, len(values)), np.float32)
-        found[0], standard = 1, found[1 : self.linear]
-        standard[:] = ((values - self._mean) / self._scale).T
-        products, waves = found[self.linear : -len(self._waves)], found[-len(self._waves) :]
-        np.multiply(standard[self._factors[0]], standard[self._factors[1]], out=products)
-        np.cos(np.matmul(self._waves, found[: self.linear], out=waves), out=waves)
-        return found.T
-
-
 class Dynamics:
     """A few steps, such as collisions, may follow other laws than the rest. It leaves those out."""
 
@@ -104,27 +67,24 @@ class Dynamics:
         shown_causes = self._causes(shown.inputs[rows], shown.actions[rows])
         shown_changes = (shown.inputs[rows + 1] - shown.inputs[rows])[:, : self._size]
         causes, changes = np.vstack([causes, shown_causes]), np.vstack([changes, shown_changes])
-        self._expand = _Expansion(causes, WAVES, problem.rng)
+        self._expand = Expansion(causes, WAVES, problem.rng)
         features, linear = self._expand(causes), self._expand.linear
 
         # A step that was repeated is no news, and would pass for one that was never seen.
         rows = np.sort(np.unique(causes, axis=0, return_index=True)[1])
-        moves, errors = _regress(features[rows], changes[rows], linear)
+        moves, errors = regress(features[rows], changes[rows], linear)
         sizes = np.abs(changes - np.median(changes, axis=0)).mean(axis=0) + 1e-30
         surprise = np.abs((features @ moves - changes) / sizes).mean(axis=1)
         is_usual = surprise < max(OUTLIER * np.median(surprise), LEAST_OUTLIER)
         if not is_usual.all():  # As at a collision.
             rows = rows[is_usual[rows]]
-            moves, errors = _regress(features[rows], changes[rows], linear)
+            moves, errors = regress(features[rows], changes[rows], linear)
         errors, predicted = np.abs(errors).mean(axis=0), features @ moves
         others = self._causes(inputs, problem.rng.permutation(steps.actions))
         sway = np.abs(self._expand(others) @ moves - predicted[: len(inputs)]).mean(axis=0)
-        matters = (changes.std(axis=0) > 0) * (sway / sizes).clip(UNSWAYED, 1)
-        matters /= matters.sum() or 1
-        missed = (predicted - changes) ** 2 / (len(changes) * changes.var(axis=0) + 1e-30)
-        in_all, when_unusual = (np.minimum(m.sum(axis=0), 1) for m in (missed, missed[~is_usual]))
-        self.trust = float(is_usual.mean() * matters @ (1 - np.minimum(errors / sizes, 1) ** 2))
-        self.episode_trust = min(self.trust, float(matters @ (1 - in_all)), 1 - when_unusual.mean())
+        self.trust, self.episode_trust = _trusts(
+            errors / sizes, sway / sizes, predicted, changes, is_usual
+        )
         self._noise, self.usual_inputs = NOISE * errors, causes[is_usual, : inputs.shape[1]]
 
         if self.trust > LEAST_TRUST and (drift := self._drift(moves, steps)) > LEAST_DRIFT:
@@ -133,7 +93,7 @@ class Dynamics:
 
         living = ~steps.terminated & is_usual[: len(inputs)]
         earning = features[: len(inputs)][living], steps.rewards[living, None]
-        self._weights = np.hstack([moves, _regress(*earning, linear)[0]])
+        self._weights = np.hstack([moves, regress(*earning, linear)[0]])
         self._rewards = earning[1].min(), earning[1].max()
         self._fit_endings(reached[:, : self._size], steps)
 
@@ -171,7 +131,7 @@ class Dynamics:
         jitter = JITTER * changes.std(axis=0) * self._problem.rng.normal(size=changes.shape)
         jitter[1::2] = -jitter[::2]
         causes[:, : self._size] += jitter
-        return _regress(self._expand(causes), changes - jitter, self._expand.linear)[0]
+        return regress(self._expand(causes), changes - jitter, self._expand.linear)[0]
 
     def _drift(self, moves: Any, steps: Transitions) -> float:
         """How far it has strayed from stretches of real episodes, when given their actions."""
@@ -203,44 +163,27 @@ class Dynamics:
         self._ending, ended = None, steps.terminated
         if not ended.any():
             return
-        self._expand_state = _Expansion(states, ENDING_WAVES, self._problem.rng)
+        self._expand_state = Expansion(states, ENDING_WAVES, self._problem.rng)
         features, last = self._expand_state(states), steps.rewards[ended]
         model = LogisticRegression(alpha=0.1, solver="lbfgs", max_iter=60, tol=1e-6)
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
             model.fit(features[:, 1:], ended)
-        prizes = _regress(features[ended], last[:, None], linear=1)[0]
+        prizes = regress(features[ended], last[:, None], linear=1)[0]
         self._ending = np.column_stack([np.append(model.intercept_, model.coef_), prizes])
         self._ending, self._last_rewards = self._ending.astype(np.float32), (last.min(), last.max())
 
 
-def _regress(features: Any, targets: Floats, linear: int) -> tuple[Any, Floats]:
-    """Weights, and their errors on held-out rows.
+def _trusts(
+    errors: Floats, sway: Floats, predicted: Floats, changes: Floats, is_usual: Flags
+) -> tuple[float, float]:
+    """For a step, and for an episode.
 
-    The first `linear` features are all but free of the penalty.
+    `errors` is each feature's on held-out steps, and `sway` how far another action would move it.
+    Both are shares of a usual step.
     """
-    features, centre = features.astype(np.float64), targets.mean(axis=0)
-    targets = targets - centre
-    block = min(BLOCK, len(targets) // (2 * HELD_OUT_BLOCKS) or 1)
-    unseen = np.arange(len(targets)) // block % HELD_OUT_BLOCKS == HELD_OUT_BLOCKS - 1
-    seen_system, unseen_system = (
-        (features[rows].T @ features[rows], features[rows].T @ targets[rows])
-        for rows in (~unseen, unseen)
-    )
-
-    def fitted(gram: Floats, moments: Floats, penalty: float) -> Any:
-        penalties = np.where(np.arange(len(gram)) < linear, 1e-4, penalty)
-        return cho_solve(cho_factor(gram + np.diag(penalties)), moments)
-
-    errors = np.array(
-        [
-            features[unseen] @ fitted(*seen_system, penalty) - targets[unseen]
-            for penalty in PENALTIES
-        ]
-    )
-    best = np.abs(errors).sum(axis=1).argmin(axis=0)
-    whole = [seen + rest for seen, rest in zip(seen_system, unseen_system, strict=True)]
-    weights = np.zeros((features.shape[1], len(best)))
-    for index in np.unique(best):
-        weights[:, best == index] = fitted(whole[0], whole[1][:, best == index], PENALTIES[index])
-    weights[0] += centre
-    return weights.astype(np.float32), errors[best, :, np.arange(len(best))].T
+    matters = (changes.std(axis=0) > 0) * sway.clip(UNSWAYED, 1)
+    matters /= matters.sum() or 1
+    missed = (predicted - changes) ** 2 / (len(changes) * changes.var(axis=0) + 1e-30)
+    in_all, when_unusual = (np.minimum(m.sum(axis=0), 1) for m in (missed, missed[~is_usual]))
+    trust = float(is_usual.mean() * matters @ (1 - np.minimum(errors, 1) ** 2))
+    return trust, min(trust, float(matters @ (1 - in_all)), 1 - when_unusual.mean())

@@ -26,9 +26,8 @@ def has_nothing_to_gain(contest: Contest, turns: Turns, has_gained: bool) -> boo
     if is_idle and (turns.all_have_tried or contest.has_closed(UNRIVALLED)):
         return True
     # If most episodes reach the ceiling, the rest are rare failures, and worth mending.
-    settles = (
-        not (has_gained or survey.has_limit) and np.median(champion.returns()) < survey.ceiling
-    )
+    is_short = np.median(champion.returns()) < survey.ceiling
+    settles = is_short and not (has_gained or survey.has_limit)
     return _is_near_ceiling(contest, tuning.near if settles else tuning.close)
 
 

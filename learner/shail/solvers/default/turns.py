@@ -54,13 +54,15 @@ class Turns:
 
     @property
     def all_have_tried(self) -> bool:
-        """Since they last gained. A trusted model has tried on behalf of the direct ones."""
-        return all(
-            record.wasted + (0 if record.is_direct else record.search.cost)
-            > self._tuning.least_patience / 2
-            or (record.is_direct and self._survey.can_imagine_episodes)
-            for record in self._records
-        )
+        """Since they last gained."""
+        return all(map(self._has_tried, self._records))
+
+    def _has_tried(self, record: Record) -> bool:
+        """A trusted model has tried on behalf of the direct searches."""
+        enough = self._tuning.least_patience / 2
+        if record.is_direct:
+            return record.wasted > enough or self._survey.can_imagine_episodes
+        return record.wasted + record.search.cost > enough
 
     def _wait(self, record: Record) -> float:
         """One kind of search is favoured, and so is the champion's author. The rest wait longer.
