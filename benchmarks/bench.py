@@ -68,8 +68,10 @@ def training() -> Iterator[Line]:
     for name, limit in ("cartpole", 6), ("pendulum", 20), ("lander", 60):
         row = SUITE[name]
         with TemporaryDirectory() as folder, shail.connect(f"gym:{row.environment}") as sim:
-            demonstrations(row, sim, REPORT_SEEDS[0]).save(Path(folder, "pairs.npz"))
-            train = "train", f"gym:{row.environment}", "--demos=pairs.npz", "--shaping", row.shaping
+            demonstrations(row, sim, REPORT_SEEDS[0]).save(
+                Path(folder, "pairs.csv"), sim.environment
+            )
+            train = "train", f"gym:{row.environment}", "--demos=pairs.csv", "--shaping", row.shaping
             cost_of(*train, "--max-steps=1000", folder=folder)
             cost = cost_of(*train, f"--max-steps={row.max_steps}", folder=folder)
         ours = Figure(cost.seconds, "s", f"{cost.megabytes:.0f} MB")

@@ -24,7 +24,7 @@ from suite.rows import ROWS
 from suite.trial import Outcome, Trial, run_trial
 from tables import print_header, print_row
 
-REPORT_SEEDS = range(110, 120)
+REPORT_SEEDS = range(120, 130)
 """The solver was tuned on seeds below these."""
 
 

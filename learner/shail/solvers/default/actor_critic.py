@@ -94,7 +94,9 @@ class ActorCritic:
         agrees = played.distribution.margins(outputs_of(actor, played, view), played.targets) > 0
         spans = spans_of(steps, agrees, tuning.lookahead)
         real = self._scaled(real_targets(steps, played, view, spans, self._discount, rng))
-        imagined_rows = int(BATCH * tuning.imagined_share * trust)
+        # What the model misses, such as a landing, shows only in real steps, once there are enough.
+        need = min(np.sqrt(eager / added), 1) if trust < 1 else 1
+        imagined_rows = int(BATCH * tuning.imagined_share * trust * need)
         for chunk in range(chunks):
             batches = _drawn(
                 real, BATCH // 4 if real.inputs.ndim == 3 else BATCH - imagined_rows, rng

@@ -21,6 +21,7 @@ class Entrant:
         self._survey, self.weights = survey, weights
         self.author = author
         """The search that proposed it."""
+        self.is_challenged = False
         self.episodes: dict[int, Episode] = {}
         self._efforts: dict[int, float] = {}
 
@@ -119,8 +120,8 @@ class Contest:
         if not survey.can_imagine_episodes:
             return None
         theirs, ours = baseline.model(self.champion.weights), baseline.model(weights)
-        values = Imagination(survey).values(
-            lambda inputs, who: np.where(who[:, None], ours(inputs), theirs(inputs)), 2, 32
+        values = Imagination(survey, midway=True).values(
+            lambda inputs, who: np.where(who[:, None], ours(inputs), theirs(inputs)), 2, 64
         )
         most = max(survey.span, survey.ceiling - survey.lowest)
         return float(np.clip(values[1] - values[0], -most, most))
@@ -132,10 +133,7 @@ class Contest:
         """
         champion, budget, tuning = self.champion, self._problem.budget, self._tuning
         last_step = budget.steps + self.allowance
-        known = [seed for seed in self._seeds if seed in champion.episodes]
-        if self.allowance < 2 * champion.length and not known:
-            known = list(champion.episodes)  # There are no steps for it to play again.
-        self._seeds = known[1:] + known[:1]  # Lest one easy start decide every time.
+        self._seeds, champion.is_challenged = self._opening_seeds(), True
         gains = self._gains(challenger, 1)
         rounds = self.rounds(max(champion.length, challenger.length))
         for count in rounds:
@@ -161,6 +159,17 @@ class Contest:
             if is_last or (is_long and gain + error <= tuning.negligible * self.survey.span):
                 break
         return Outcome.LEVEL, gain, error
+
+    def _opening_seeds(self) -> list[int]:
+        """Those that the champion has played, in an order in which no easy start decides twice."""
+        champion, problem = self.champion, self._problem
+        known = [seed for seed in self._seeds if seed in champion.episodes]
+        if not known and self.allowance < 2 * champion.length:
+            known = list(champion.episodes)  # There are no steps for it to play again.
+        elif len(known) == 1 and champion.is_challenged:
+            is_affordable = problem.budget.left >= 2 * champion.length
+            return [*problem.fresh_seeds(int(is_affordable)).tolist(), *known]
+        return known[1:] + known[:1]
 
     def _gains(self, challenger: Entrant, count: int) -> Floats:
         seeds = self.seeds(count)

@@ -13,23 +13,30 @@ from shail_protocol.episodes import Floats, Integers
 type Players = Callable[[Floats, Integers], Floats]
 """From inputs, and the player that faces each row, to outputs in the simulator's units."""
 
+MIDWAY = 32
+
 
 class Imagination:
     """An episode that strays far from all that was played risks earning the worst from there."""
 
-    def __init__(self, survey: Survey) -> None:
+    def __init__(self, survey: Survey, midway: bool = False) -> None:
+        """With `midway`, some episodes start at any state of the replay. Its few first states may
+        all be easy."""
         self._survey, self._dynamics = survey, survey.dynamics()
         steps = Transitions.of(survey.problem.replay.latest(MOST_DECISIONS))
         shown = survey.problem.baseline.examples.inputs[:MOST_DECISIONS]
         known = np.vstack([steps.inputs, shown])
         self._starts = np.unique(np.vstack([steps.first_inputs, shown[:1]]), axis=0)
+        if midway:
+            others = survey.problem.rng.choice(known, max(len(self._starts), MIDWAY))
+            self._starts = np.vstack([np.resize(self._starts, others.shape), others])
         self._worst_step = steps.rewards[~steps.terminated].min()
         self._worst_end = steps.rewards[steps.terminated].min(initial=0)
         self._centre = (known.max(axis=0) + known.min(axis=0)) / 2
         self._reach = np.maximum(survey.tuning.reach * np.ptp(known, axis=0) / 2, survey.spans / 4)
 
     def values(self, players: Players, count: int, episodes: int) -> Floats:
-        """Of so many players, all from the same few states that episodes really started in."""
+        """Of so many players, all from the same few starts."""
         survey, problem, rng = self._survey, self._survey.problem, self._survey.problem.rng
         distribution, starts = (
             problem.distribution,

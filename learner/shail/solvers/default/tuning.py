@@ -40,7 +40,7 @@ class Tuning:
     wait: float = 2
     wait_with_model: float = 6
     """The steps of a search that is not favoured count so many times. The second holds where the
-    model is trusted for whole episodes."""
+    model is trusted."""
 
     # Stopping.
     idle_episodes: int = 25

@@ -71,10 +71,11 @@ class Turns:
         only where steps have no limit, and there is no model to get more out of them.
         """
         survey, tuning, steps = self._survey, self._tuning, record.wasted + record.search.cost
-        favours_direct = not survey.has_limit and survey.trust < tuning.least_trust
+        has_model = survey.trust >= tuning.least_trust
+        favours_direct = not (survey.has_limit or has_model)
         if record.is_direct == favours_direct or self._contest.champion.author is record.search:
             return steps
-        factor = tuning.wait_with_model if survey.can_imagine_episodes else tuning.wait
+        factor = tuning.wait_with_model if has_model else tuning.wait
         return factor * (steps + favours_direct * tuning.least_patience) + self.gained_at
 
 
