@@ -35,7 +35,7 @@ class CrossEntropy:
 
     @property
     def cost(self) -> float:
-        return self._survey.tuning.generation_steps
+        return min(self._survey.tuning.generation_steps, self._survey.turn_steps)
 
     def propose(self) -> Floats | None:
         survey = self._survey

@@ -48,13 +48,8 @@ class NaturalGradient:
     @property
     def cost(self) -> float:
         """With no reward in sight there is no gradient, so any other search should go first."""
-        steps = self._tuning.batches_a_proposal * self._batch_steps
-        return steps * (self._tuning.flat_patience if self._survey.is_flat else 1)
-
-    @property
-    def _batch_steps(self) -> float:
-        tuning = self._tuning
-        return min(tuning.batch_steps, tuning.batch_share * self._problem.budget.max_steps)
+        is_flat = self._survey.is_flat
+        return self._survey.turn_steps * (self._tuning.flat_patience if is_flat else 1)
 
     def propose(self) -> Floats | None:
         """Take a step after each batch, and propose the mean weights of a few."""
@@ -64,12 +59,12 @@ class NaturalGradient:
             self._weights = self._space.member(champion.weights)
         is_stalled, self._has_begun = self._has_begun and champion.author is not self, True
         settings = DRAWING if self._problem.acting.sample else STALLED if is_stalled else USUAL
-        visited = []
+        visited, batch = [], self._survey.turn_steps / self._tuning.batches_a_proposal
         for _ in range(self._tuning.batches_a_proposal):
-            steps = min(self._batch_steps, budget.left - self._contest.allowance / 2)
+            steps = min(batch, budget.left - self._contest.allowance / 2)
             self._weights = self._step(settings, steps)
             visited.append(self._weights)
-            if steps < self._batch_steps:
+            if steps < batch:
                 break
         return self._space.proposal(np.mean(visited, axis=0))
 

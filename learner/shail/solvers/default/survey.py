@@ -79,6 +79,12 @@ class Survey:
         return self.problem.simulator.environment.cheap_steps and not self.has_limit
 
     @property
+    def turn_steps(self) -> float:
+        """The most that a direct search asks for before its next proposal."""
+        tuning, limit = self.tuning, self.problem.budget.max_steps
+        return tuning.batches_a_proposal * min(tuning.batch_steps, tuning.batch_share * limit)
+
+    @property
     def ceiling(self) -> float:
         """What an episode would earn if every step were the best one seen."""
         return max(self.highest, self.best_step * self.decisions)
