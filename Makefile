@@ -21,8 +21,9 @@ run: $(HAS)-shail  ## Learn to drive from 100 pairs; compare expert, cloning and
 install: $(HAS)-extras  ## Put shail with every extra in .venv
 
 test: $(HAS)-dev  ## Run the tests
-	@# The tests start many processes, so each should find its modules compiled.
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 2 --dist worksteal
+	@# The tests start many processes, and wait for them. So those find their modules compiled,
+	@# and a third worker keeps two cores busy.
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 lint: $(HAS)-dev  ## Check style, types and the direction of imports
 	$(BIN)/ruff check .

@@ -135,7 +135,7 @@ class Dynamics:
 
     def _drift(self, moves: Any, steps: Transitions) -> float:
         """How far it has strayed from stretches of real episodes, when given their actions."""
-        length = min(RETRACED_STEPS, steps.lengths.max() // 2)
+        length = min(RETRACED_STEPS, int(steps.lengths.max()) // 2)
         rows = np.flatnonzero(steps.left >= length)
         rows = rows[np.linspace(0, len(rows) - 1, RETRACED, dtype=int)]
         inputs, scale = steps.inputs[steps.before[rows]], standardisation(steps.inputs)[1]

@@ -42,7 +42,7 @@ def real_targets(
     rng: np.random.Generator,
 ) -> Batch:
     """`taken` is the steps of reward in each target."""
-    lookahead, rows = taken.max(), np.arange(len(taken))
+    lookahead, rows = int(taken.max()), np.arange(len(taken))
     rewards = np.pad(steps.rewards, (0, lookahead))
     returns = sum(discount**k * rewards[rows + k] * (k < taken) for k in range(lookahead))
     discounts = discount**taken * ~steps.terminated[rows + taken - 1]
